@@ -1,0 +1,5 @@
+"""Explain a text or image classifier by its interactions."""
+
+from mobius_explainer.explanation import Explanation
+
+__all__ = ["Explanation"]

@@ -1,0 +1,1 @@
+"""An input and a classifier in, a masking oracle f(m) out."""

@@ -1,0 +1,37 @@
+"""Ways to draw masks."""
+
+import numpy as np
+
+from sparse_mobius.arrays import Floats, Indices, Masks
+
+
+def all_masks(n: int) -> Masks:
+    """The whole table: bit i of a row's index keeps feature i."""
+    index_bytes = np.arange(1 << n, dtype="<u4").view(np.uint8).reshape(-1, 4)
+    return np.unpackbits(index_bytes, axis=1, count=n, bitorder="little").view(bool)
+
+
+def end_masks(n: int) -> Masks:
+    """Nothing kept, and everything."""
+    return np.array([[False], [True]]).repeat(n, axis=1)
+
+
+def random_masks(n: int, count: int, rng: np.random.Generator, keep: float | Floats = 0.5) -> Masks:
+    """Each feature is kept with probability `keep`: one number, or one a mask."""
+    return rng.random((count, n), np.float32) < np.reshape(keep, (-1, 1))
+
+
+def sized_masks(n: int, sizes: Indices, rng: np.random.Generator) -> Masks:
+    """For each size, a random mask that keeps that many features."""
+    return rng.permuted(np.arange(n) < sizes[:, None], axis=1)
+
+
+def probe_masks(n: int, count: int, rng: np.random.Generator) -> Masks:
+    """Masks of all sizes, dense near both ends.
+
+    A term of t features shows on masks that hide about one feature in t, which uniform masks never do
+    for a large t. So the log-odds of keeping a feature are spread evenly from 1:n to n:1.
+    """
+    reach = np.log(max(n, 2))
+    odds = np.exp(rng.permutation(np.linspace(-reach / 2, reach, count)))
+    return random_masks(n, count, rng, odds / (1 + odds))
