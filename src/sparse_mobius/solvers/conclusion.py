@@ -1,0 +1,177 @@
+"""How a sparse solver ends: its terms are confirmed on fresh masks, or else refitted and scored.
+
+A solver stops with `reserve(queries)` calls left and returns `conclude(...)`. One that can go on after a
+failed check calls `confirm(...)` on the way.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparse_mobius.arrays import Floats, Masks, Term
+from sparse_mobius.queries import Calls, Queries
+from sparse_mobius.sampling import end_masks, probe_masks, random_masks, sized_masks
+from sparse_mobius.scores import r_squared, tolerance
+from sparse_mobius.solvers import Settings, Solution, dense
+from sparse_mobius.solvers.refit import least_squares, masks_at, residuals, rounding
+from sparse_mobius.spectrum import Spectrum
+from sparse_mobius.transform import CALL_CEILING
+
+PROBES = 128
+FEWEST_PROBES = 16
+SCORING_CALLS = 512
+BAYES_CALLS = 1024
+BAYES_FEATURES = 2048
+GOOD_R2 = 0.99
+BLIND = 1e-3
+"""Masks on which less than this share of the variance shows are taken to see nothing."""
+
+
+def reserve(queries: Queries) -> int:
+    """How many of `queries.remaining` a solver must leave for `conclude`."""
+    return min(max(queries.budget // 5, FEWEST_PROBES + 8), SCORING_CALLS + PROBES, queries.budget)
+
+
+def confirm(
+    queries: Queries, terms: Mapping[Term, float], settings: Settings, agreed: int = 0
+) -> Solution | None:
+    """The exact solution, if the terms agree with every call made and with fresh masks of all sizes.
+
+    Nothing is spent on terms that disagree with a call made; else at most 2 * PROBES + 2 calls are.
+    `agreed` says how many of the first calls the solver has itself found to agree.
+    """
+    n = queries.n
+    if _is_complete(queries):
+        return dense.solve(queries, settings)
+    calls = queries.calls()
+    error = rounding(calls.values)
+    spectrum = Spectrum(terms, n)
+    if error > tolerance(calls.values):
+        # Each value was read from a few rounded calls; all of them together pin it down.
+        spectrum, agreed = least_squares(spectrum, calls), 0
+    spectrum = Spectrum({term: value for term, value in spectrum.items() if abs(value) > error}, n)
+    if any(np.abs(block).max() > error for block in residuals(spectrum, queries.calls(agreed))):
+        return None
+
+    rng = np.random.default_rng([settings.seed, len(queries), 1])
+    _ask(queries, end_masks(n), 2)
+    probes = _ask(queries, probe_masks(n, PROBES * (1 if n > 20 else 8), rng), PROBES)
+    # Two large terms that cancel show only on masks that hide next to nothing.
+    pools = min(n, PROBES)
+    _ask(queries, rng.permutation(n) % pools != np.arange(pools)[:, None], pools)
+    if _is_complete(queries):
+        return dense.solve(queries, settings)
+    fresh = queries.calls(len(calls))
+    error = rounding(np.concatenate([calls.values, fresh.values]))
+    if len(probes) < FEWEST_PROBES or np.abs(fresh.values - spectrum(fresh.masks)).max() > error:
+        return None
+    return Solution(spectrum, r2=1.0, exact=True)
+
+
+def conclude(queries: Queries, terms: Mapping[Term, float], settings: Settings, reason: str = "") -> Solution:
+    """The terms as an exact solution if they are one, else the best refit with its score on fresh masks.
+
+    `reason` is a sentence on why the solver stopped. By default it ran out of calls.
+    """
+    n = queries.n
+    if n <= dense.MAX_FEATURES and 1 << n <= min(queries.budget, max(4 * len(queries), 4 * BAYES_CALLS)):
+        return dense.solve(queries, settings)
+    before = len(queries)
+    if solution := confirm(queries, terms, settings):
+        return solution
+
+    _ask(queries, end_masks(n), 2)
+    rng = np.random.default_rng([settings.seed, len(queries), 2])
+    known = queries.calls()
+    # A failed check may have used the last calls. They are as fresh as any, so long as no fit sees them.
+    start = len(queries) if queries.remaining >= FEWEST_PROBES else before
+    seen = Calls(n, known.packed[:start], known.values[:start])
+    test = _Test.draw(queries, start, settings, rng)
+    stop = len(queries)
+
+    found = Spectrum(terms, n)
+    with_constant = Spectrum({(): tolerance(seen.values), **found}, n)
+    best = max(found, least_squares(with_constant, seen), key=test.score)
+    if test.score(best) < GOOD_R2 and n <= BAYES_FEATURES and len(seen):
+        best = max(best, _bayes_fit(queries, seen, settings, rng), key=test.score)
+
+    r2 = test.score(best)
+    if r2 > 1 - BLIND and len(seen):
+        # What the fresh masks all missed may still show on a call made.
+        misfit = np.concatenate(list(residuals(best, known)))
+        r2 = min(r2, r_squared(known.values, known.values - misfit))
+    errors = np.full(len(queries), np.nan)
+    errors[start:stop] = test.values - best(test.masks)
+    return Solution(best, r2, False, _message(queries, reason, len(test.values)), errors)
+
+
+@dataclass(frozen=True)
+class _Test:
+    """Held-out calls: probes of all sizes, then `typical` ones drawn from the weighting."""
+
+    masks: Masks
+    values: Floats
+    typical: Masks
+
+    @classmethod
+    def draw(cls, queries: Queries, start: int, settings: Settings, rng: np.random.Generator) -> "_Test":
+        count = min(reserve(queries), queries.remaining)
+        _ask(queries, probe_masks(queries.n, count // 5, rng), count // 5)
+        probes = len(queries) - start
+        _ask_typical(queries, count - count // 5, settings, rng)
+        calls = queries.calls(start)
+        return cls(calls.masks, calls.values, np.arange(len(calls)) >= probes)
+
+    def score(self, spectrum: Spectrum) -> float:
+        """R² on the typical masks, unless they see nothing of f or of the error: large terms hide there."""
+        if len(self.values) < 2:
+            return 0.0
+        predicted = spectrum(self.masks)
+        overall = r_squared(self.values, predicted)
+        values = self.values[self.typical]
+        if len(values) < 2 or values.var() <= BLIND * self.values.var():
+            return overall
+        typical = r_squared(values, predicted[self.typical])
+        return min(typical, overall) if typical > 1 - BLIND else typical
+
+
+def _bayes_fit(queries: Queries, seen: Calls, settings: Settings, rng: np.random.Generator) -> Spectrum:
+    """Fit new typical masks, which teach more than a design's, and fill up with the calls made."""
+    from sparse_mobius.solvers.bayes import fit_calls
+
+    new = _ask_typical(queries, BAYES_CALLS, settings, rng)
+    sizes = np.bitwise_count(seen.packed).sum(1)
+    ends = (sizes == 0) | (sizes == seen.n)
+    rows = np.argsort(np.where(ends, -1, rng.random(len(seen))))[: BAYES_CALLS + 2 - len(new)]
+    masks = np.concatenate([masks_at(seen, rows), new])
+    return fit_calls(masks, queries(masks), settings)
+
+
+def _ask_typical(queries: Queries, count: int, settings: Settings, rng: np.random.Generator) -> Masks:
+    n, count = queries.n, min(count, queries.remaining)
+    drawn = count * (1 if n > 20 else 8)  # few features repeat their masks
+    if settings.weighting == "shapley":
+        return _ask(queries, sized_masks(n, rng.integers(n + 1, size=drawn), rng), count)
+    return _ask(queries, random_masks(n, drawn, rng), count)
+
+
+def _ask(queries: Queries, masks: Masks, count: int) -> Masks:
+    """Ask for the first `count` unseen masks, or as many as the budget allows, and return those."""
+    new = queries.unseen(masks)[: min(count, queries.remaining)]
+    queries(new)
+    return new
+
+
+def _is_complete(queries: Queries) -> bool:
+    return queries.n <= dense.MAX_FEATURES and len(queries) == 1 << queries.n <= queries.budget
+
+
+def _message(queries: Queries, reason: str, held_out: int) -> str:
+    if not reason and queries.budget == CALL_CEILING:
+        reason = f"Stopped at the ceiling of {CALL_CEILING:,} calls: f may not be sparse."
+    elif not reason:
+        reason = f"The budget of {queries.budget:,} calls was too small to find and confirm every term."
+    if held_out < 2:
+        return f"{reason} No calls were left to measure r2, which is given as 0."
+    return f"{reason} This is the best refit; r2 is measured on {held_out:,} fresh masks."
