@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from mobius_explainer import storage
+from mobius_explainer.breakdown import DISPLAY_LIMIT, LEVEL, MAX_DISPLAY, Breakdown, break_down
+from mobius_explainer.files import StrPath, write_atomically
+from mobius_explainer.table import format_table
 from mobius_models.layout import Layout
 from sparse_mobius import Recovery, Spectrum
+from sparse_mobius.arrays import Floats, Term
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
     layout: Layout
     recovery: Recovery
@@ -31,8 +36,10 @@ class Explanation:
     weighting: str = "uniform"
     white_box: bool = False
     """Whether the fit read the model's insides, or its outputs alone."""
-    resume: Callable[[Recovery, int, float | None], Recovery] | None = field(default=None, repr=False)
+    resume: Callable[[Recovery, int, float | None], Recovery] | None = None
     """Goes on from a recovery with more calls, to a target R² if given. None once saved and loaded."""
+    _summaries: dict[int, Spectrum] = field(default_factory=dict, init=False)
+    _breakdowns: dict[int, Breakdown] = field(default_factory=dict, init=False)
 
     @property
     def features(self) -> list[str]:
@@ -55,7 +62,80 @@ class Explanation:
         return self.recovery.exact
 
     def summary(self, k: int = 15) -> Spectrum:
-        return self.spectrum.summary(k)
+        """The constant and at most k terms that best stand for all the terms."""
+        _check_whole("k", k, least=0)
+        if k not in self._summaries:
+            self._summaries[k] = self.spectrum.summary(k)
+        return self._summaries[k]
 
-    def shapley_values(self) -> NDArray[np.float64]:
+    def summary_intervals(self, k: int = 15, level: float = LEVEL) -> dict[Term, tuple[float, float]]:
+        """For each term of `summary(k)`, where its value would lie with unlimited calls."""
+        return self.recovery.summary_intervals(self.summary(k), _checked_level(level))
+
+    def shapley_values(self) -> Floats:
         return self.spectrum.shapley()
+
+    def shapley_intervals(self, level: float = LEVEL) -> Floats:
+        """(n, 2): the low and high end for each Shapley value."""
+        return self.recovery.shapley_intervals(_checked_level(level))
+
+    def breakdown(self, max_display: int = MAX_DISPLAY) -> Breakdown:
+        """What the table, the plots and the report show: a constant, some terms and a remainder."""
+        _check_whole("max_display", max_display, least=0)
+        if max_display > DISPLAY_LIMIT:
+            raise ValueError(f"max_display must be at most {DISPLAY_LIMIT}; got {max_display}")
+        if max_display not in self._breakdowns:
+            self._breakdowns[max_display] = break_down(self, max_display)
+        return self._breakdowns[max_display]
+
+    def refine(self, more_calls: int, target_r2: float | None = None) -> Explanation:
+        """A new explanation from these calls and up to `more_calls` more, or fewer if `target_r2` is met."""
+        _check_whole("more_calls", more_calls, least=1)
+        if target_r2 is not None and not 0 < target_r2 <= 1:
+            raise ValueError(f"target_r2 must be above 0 and at most 1; got {target_r2!r}")
+        if self.resume is None:
+            raise ValueError(
+                "this explanation has no model to call, as it was loaded or sent from another process: "
+                "explain the input again with a larger budget"
+            )
+        if self.exact or (target_r2 is not None and self.r2 >= target_r2):
+            return replace(self)
+        return replace(self, recovery=self.resume(self.recovery, int(more_calls), target_r2))
+
+    def table(self, max_display: int = MAX_DISPLAY) -> str:
+        """What `print` shows."""
+        return format_table(self.breakdown(max_display), self.model)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values, from which `from_dict` rebuilds all but the link to the model."""
+        return storage.encode(self)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Explanation:
+        return cls(**storage.decode(saved, "the record"))
+
+    def save(self, path: StrPath) -> None:
+        """Write one line of JSON, whole or not at all."""
+        write_atomically(path, json.dumps(self.to_dict(), separators=(",", ":")) + "\n")
+
+    @classmethod
+    def load(cls, path: StrPath) -> Explanation:
+        return cls(**storage.decode(storage.read_json(path), str(path)))
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Sending an explanation to another process must not drag the model along.
+        return vars(self) | {"resume": None}
+
+
+def _check_whole(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
+
+
+def _checked_level(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.9; got {level!r}")
+    return level

@@ -1,0 +1,61 @@
+"""The options that every subcommand takes, and what they mean to the explainer."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mobius_explainer.breakdown import DISPLAY_LIMIT, MAX_DISPLAY
+from sparse_mobius.transform import DEFAULT_BUDGET, DEFAULT_BUDGETS, WEIGHTINGS
+
+if TYPE_CHECKING:
+    from mobius_explainer.explainer import MobiusExplainer
+
+TEXT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+IMAGE_MODEL = "microsoft/resnet-50"
+TEXT_FEATURES = ("words", "tokens", "sentences")
+IMAGE_FEATURES = ("superpixels", "attention", "grid")
+
+
+def add_shared_options(parser: ArgumentParser, model: str | None, features: tuple[str, ...]) -> None:
+    add = parser.add_argument
+    default = f" (default: {model})" if model else ""
+    add("--model", default=model, metavar="M", help=f"a Hugging Face name or a folder{default}")
+    add("--target", metavar="T", help="the label to explain, or its index (default: the predicted one)")
+    add("--features", choices=features, help=f"what is hidden and kept (default: {features[0]})")
+    add("--budget", type=int, metavar="B", help=f"the most model calls (default: {DEFAULT_BUDGET})")
+    add("--method", choices=tuple(DEFAULT_BUDGETS), default="auto", help="the solver (default: auto)")
+    add("--weighting", choices=WEIGHTINGS, default="uniform", help="the masks to fit best (default: uniform)")
+    add("--scale", help="the units of the output (default: log-odds, for a classifier)")
+    add("--hide", metavar="HOW", help="what takes a hidden feature's place (default: chosen for the model)")
+    add("--seed", type=int, default=0, metavar="S", help="the same seed gives the same result (default: 0)")
+    add(
+        "--max-display",
+        type=_term_count,
+        default=MAX_DISPLAY,
+        metavar="K",
+        help=f"how many terms to show (default: {MAX_DISPLAY})",
+    )
+    add("--out", type=Path, metavar="DIR", help="the folder for the results (default: a new one, here)")
+
+
+def load_explainer(args: Namespace) -> MobiusExplainer:
+    from mobius_explainer.explainer import MobiusExplainer
+
+    return MobiusExplainer(args.model, **_given(args, "scale", "hide"))
+
+
+def explain_options(args: Namespace) -> dict[str, Any]:
+    """The keyword arguments for a call of the explainer."""
+    return _given(args, "target", "features", "budget", "method", "weighting", "seed")
+
+
+def _given(args: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _term_count(text: str) -> int:
+    if not text.isdecimal() or int(text) > DISPLAY_LIMIT:
+        raise ArgumentTypeError(f"must be a whole number from 0 to {DISPLAY_LIMIT}; got {text!r}")
+    return int(text)

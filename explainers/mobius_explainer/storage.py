@@ -1,0 +1,134 @@
+"""The saved form of an explanation: plain JSON with a format version."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64decode, b64encode
+from io import BytesIO
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mobius_explainer.files import StrPath
+from mobius_models.layout import ImageLayout, Layout, Span, TextLayout
+from sparse_mobius import Recovery
+
+if TYPE_CHECKING:
+    from mobius_explainer.explanation import Explanation
+
+FORMAT = "mobius-explanation"
+VERSION = 1
+PLAIN_FIELDS: dict[str, type] = {
+    "model": str,
+    "target": str,
+    "predicted_label": str,
+    "scale": str,
+    "base_value": float,
+    "prediction": float,
+    "weighting": str,
+    "white_box": bool,
+}
+
+
+def encode(explanation: Explanation) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        **{name: kind(getattr(explanation, name)) for name, kind in PLAIN_FIELDS.items()},
+        "features": explanation.features,
+        "layout": _encode_layout(explanation.layout),
+        "recovery": explanation.recovery.to_dict(),
+    }
+
+
+def decode(saved: object, source: str) -> dict[str, Any]:
+    """The fields of an Explanation. Keys that the format does not know are ignored."""
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+        raise ValueError(f'{source} is not a saved explanation: it has no "format": "{FORMAT}"')
+    version = saved.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(
+            f"{source} has format version {version}, and this release reads up to {VERSION}: "
+            "upgrade mobius-explainer"
+        )
+    try:
+        if version != VERSION:
+            raise ValueError(f"its version is {version!r:.20}")
+        fields = {name: _plain(name, saved[name], kind) for name, kind in PLAIN_FIELDS.items()}
+        layout, recovery = _decode_layout(saved["layout"]), Recovery.from_dict(saved["recovery"])
+        if recovery.spectrum.n != len(layout.labels):
+            raise ValueError(f"it has {len(layout.labels)} features, but terms for {recovery.spectrum.n}")
+    except KeyError as error:
+        raise ValueError(f"{source} is damaged: {error} is missing") from error
+    except (TypeError, ValueError, IndexError, OverflowError, OSError) as error:
+        raise ValueError(f"{source} is damaged: {error}") from error
+    return fields | {"layout": layout, "recovery": recovery}
+
+
+def read_json(path: StrPath) -> object:
+    try:
+        return json.loads(Path(path).expanduser().read_bytes())
+    except (ValueError, RecursionError) as error:
+        if (
+            isinstance(error, json.JSONDecodeError)
+            and error.doc.startswith("{", error.pos)
+            and error.colno == 1
+        ):
+            raise ValueError(
+                f"{path} holds several records: read each with Explanation.from_dict(json.loads(line))"
+            ) from error
+        raise ValueError(f"{path} is damaged, or not a saved explanation: not JSON ({error})") from error
+
+
+def png_base64(pixels: NDArray[np.uint8] | NDArray[np.uint16]) -> str:
+    from PIL import Image
+
+    buffer = BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
+    return b64encode(buffer.getvalue()).decode()
+
+
+def _png_array(text: str) -> NDArray[Any]:
+    from PIL import Image
+
+    try:
+        return np.asarray(Image.open(BytesIO(b64decode(text)), formats=["PNG"]))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError("its picture is not a readable PNG") from error
+
+
+def _plain(name: str, value: Any, kind: type) -> Any:
+    fits = type(value) in (int, float) and isfinite(value) if kind is float else isinstance(value, kind)
+    if not fits:
+        raise ValueError(f"its {name} is {value!r:.40}")
+    return kind(value)
+
+
+def _encode_layout(layout: Layout) -> dict[str, Any]:
+    if isinstance(layout, ImageLayout):
+        regions = png_base64(layout.regions.astype(np.uint16))
+        return {"kind": "image", "pixels": png_base64(layout.pixels), "regions": regions}
+    spans, unread = ([list(map(int, span)) for span in spans] for spans in (layout.spans, layout.unread))
+    return {"kind": "text", "texts": list(layout.texts), "spans": spans, "unread": unread}
+
+
+def _decode_layout(saved: dict[str, Any]) -> Layout:
+    if saved["kind"] == "image":
+        pixels, regions = _png_array(saved["pixels"]), _png_array(saved["regions"])
+        if pixels.shape != (*regions.shape, 3):
+            raise ValueError(f"its picture has shape {pixels.shape}, but its regions {regions.shape}")
+        return ImageLayout(pixels, regions.astype(np.int32))
+    if saved["kind"] != "text":
+        raise ValueError(f"its kind is {saved['kind']!r:.40}")
+    texts = tuple(_plain("text", text, str) for text in saved["texts"])
+    spans, unread = (
+        tuple(Span(*(_plain("span", number, int) for number in span)) for span in saved[key])
+        for key in ("spans", "unread")
+    )
+    for part, start, end in spans + unread:
+        if not (0 <= part < len(texts) and 0 <= start <= end <= len(texts[part])):
+            raise ValueError(f"its span {[part, start, end]} lies outside the text")
+    return TextLayout(texts, spans, unread)
