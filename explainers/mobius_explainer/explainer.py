@@ -1,0 +1,196 @@
+"""MobiusExplainer: a classifier in, explanations out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mobius_explainer.explanation import Explanation
+from mobius_models import Classifier, Options, Oracle, as_classifier
+from sparse_mobius import Calls, Recovery, transform
+from sparse_mobius.sampling import end_masks
+from sparse_mobius.solvers import Weighting
+from sparse_mobius.transform import DEFAULT_BUDGET
+
+QUIET_SECONDS = 2.0
+"""Work shorter than this shows no progress bar."""
+
+
+class MobiusExplainer:
+    """Explains a text or image classifier's predictions by their interactions.
+
+    Args:
+        model: a Hugging Face name, folder, pipeline or model; a torch module; or a callable from a list of
+            texts or PIL images to scores.
+        preprocessor: a model's tokenizer or image processor, or a torch module's transform.
+        labels: names for the model's outputs, or a zero-shot pipeline's candidate labels.
+        scale: "log-odds", "probability", "logit" or "raw". By default log-odds where the model has them.
+        hide: for text, "mask", "drop" or a placeholder; for images, "mean" or "blur".
+        device: where a model loaded by name runs. By default a GPU, if there is one.
+        trust_remote_code: let a model loaded by name run the code in its repository.
+        attention_model: the vision transformer whose heads find the regions of `features="attention"`.
+        candidate_labels, hypothesis_template, multi_label: use an entailment model as a zero-shot pipeline does.
+        progress: show a bar on stderr during long work.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        preprocessor: Any = None,
+        *,
+        labels: Iterable[object] | None = None,
+        scale: str | None = None,
+        hide: str | None = None,
+        device: Any = None,
+        trust_remote_code: bool = False,
+        attention_model: str | os.PathLike[str] | None = None,
+        candidate_labels: Iterable[object] | None = None,
+        hypothesis_template: str | None = None,
+        multi_label: bool | None = None,
+        progress: bool = True,
+    ) -> None:
+        self._model = _anchored(model) if isinstance(model, str | os.PathLike) else model
+        self._preprocessor, self.progress = preprocessor, progress
+        self.options = Options(
+            labels=_names("labels", labels),
+            scale=scale,
+            hide=hide,
+            device=None if device is None else f"cuda:{device}" if isinstance(device, int) else str(device),
+            trust_remote_code=trust_remote_code,
+            attention_model=None if attention_model is None else _anchored(attention_model),
+            candidate_labels=_names("candidate_labels", candidate_labels),
+            hypothesis_template=hypothesis_template,
+            multi_label=multi_label,
+        )
+        self.name = self.classifier.name
+
+    @cached_property
+    def classifier(self) -> Classifier:
+        return as_classifier(self._model, self._preprocessor, self.options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was given, not what was loaded: a name is loaded again on first use."""
+        return {name: value for name, value in vars(self).items() if name != "classifier"}
+
+    def __repr__(self) -> str:
+        return f"MobiusExplainer({self.name!r})"
+
+    def describe(self) -> dict[str, Any]:
+        """The model and the settings that decide a result, as JSON values that two runs can compare."""
+        settings = {key: asdict(self.options)[key] for key in ("scale", "hide", "attention_model")}
+        return {"model": self.classifier.identity(), **settings}
+
+    def oracle(self, x: Any, target: str | int | None = None, features: Any = None) -> Oracle:
+        """The f(m) of one input: it takes (batch, n) masks, and `f.features` names their columns."""
+        if isinstance(x, list):
+            raise TypeError("got a list: use explain_many for several inputs, or a tuple for a pair of texts")
+        return Oracle(self.classifier, x, target, features, self.options.scale)
+
+    def __call__(
+        self,
+        x: Any,
+        target: str | int | None = None,
+        features: Any = None,
+        budget: int | None = DEFAULT_BUDGET,
+        method: str = "auto",
+        weighting: Weighting = "uniform",
+        seed: int = 0,
+        *,
+        target_r2: float | None = None,
+        max_order: int | None = None,
+        sparsity: int | None = None,
+        noise: float | None = None,
+    ) -> Explanation:
+        """Explain the model's output on a text, a (text, text) pair, or an image.
+
+        Args:
+            target: a label or an index. By default the predicted one.
+            features: for text, "words" (the default), "tokens", "sentences" or character spans. For an image,
+                "superpixels" (the default), a number of them, "attention", "grid" or an integer label array.
+            budget: the most inputs that the model is given.
+            target_r2: stop spending once the fit's R² reaches this.
+
+        The rest are those of `sparse_mobius.transform`.
+        """
+        if isinstance(budget, Integral) and budget < 2:
+            raise ValueError(f"budget={budget} is too small: nothing and everything kept take 2 calls")
+        f = self.oracle(x, target, features)
+        hints = {"max_order": max_order, "sparsity": sparsity, "noise": noise}
+        fit = _Fit(f, {"method": method, "weighting": weighting, "seed": seed, **hints}, self.progress)
+        return Explanation(
+            layout=f.layout,
+            recovery=fit.run(budget, target_r2),
+            target=f.target,
+            scale=f.scale,
+            base_value=f.base_value,
+            prediction=f.prediction,
+            model=self.name,
+            predicted_label=f.predicted_label,
+            weighting=weighting,
+            resume=fit,
+        )
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """One oracle with the engine's settings. Calling it goes on from an earlier recovery."""
+
+    f: Oracle
+    settings: dict[str, Any]
+    progress: bool
+
+    def __call__(self, recovery: Recovery, more: int, target_r2: float | None) -> Recovery:
+        return self.run(recovery.queries + more, target_r2, recovery.calls)
+
+    def run(self, budget: int | None, target_r2: float | None, earlier: Calls | None = None) -> Recovery:
+        from tqdm.auto import tqdm
+
+        f = self.f
+        with tqdm(
+            desc="Explaining",
+            total=min(budget, 1 << f.n) if isinstance(budget, int) else None,
+            initial=len(earlier or ()),
+            unit=" calls",
+            delay=QUIET_SECONDS,
+            leave=False,
+            disable=not self.progress,
+        ) as bar:
+            if earlier is None and self.settings["method"] in ("smt", "adaptive"):
+                # The oracle has asked for both ends, which these solvers might not: count them.
+                ends = np.packbits(end_masks(f.n), axis=1)
+                earlier = Calls(f.n, ends, np.array([f.base_value, f.prediction]))
+            f.on_calls = bar.update
+            try:
+                recovery = transform(
+                    f,
+                    f.n,
+                    budget=budget,
+                    positions=f.positions,
+                    target_r2=target_r2,
+                    earlier=earlier,
+                    **self.settings,
+                )
+            finally:
+                f.on_calls = None
+        if np.ptp(recovery.calls.values) == 0:
+            return replace(recovery, message="The model's output never changed, so there are no terms.")
+        return recovery
+
+
+def _anchored(name: str | os.PathLike[str]) -> str:
+    """A folder's full path, which holds in a worker with another working directory."""
+    return os.path.abspath(name) if os.path.isdir(name) else os.fspath(name)
+
+
+def _names(parameter: str, names: Iterable[object] | None) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    if isinstance(names, str | set | dict) or not isinstance(names, Iterable):
+        raise TypeError(f"{parameter} must be a list of names, in the outputs' order; got {names!r:.60}")
+    return tuple(map(str, names))

@@ -1,0 +1,1 @@
+"""What the features of an image are, and what hiding one means."""

@@ -1,0 +1,83 @@
+"""Tell which kind of model was given. Frameworks are recognised without importing them."""
+
+from os import PathLike, fspath
+from typing import Any
+
+from mobius_models.callables import CallableClassifier
+from mobius_models.classifier import Classifier, Options
+
+ACCEPTED = (
+    "a Hugging Face name or folder; a text-classification, zero-shot-classification or image-classification "
+    "pipeline; a model with its tokenizer or image processor; a torch module with its transform; "
+    "or a callable from a list of texts or PIL images to scores"
+)
+
+
+def as_classifier(model: Any, preprocessor: Any = None, options: Options | None = None) -> Classifier:
+    options = options or Options()
+    if isinstance(model, str | PathLike):
+        from mobius_models.hub import load_classifier
+
+        return _from_module(load_classifier(fspath(model), options), preprocessor, options)
+    if _is(model, "transformers", "Pipeline"):
+        return _from_pipeline(model, options)
+    if _is(model, "torch", "Module"):
+        return _from_module(model, preprocessor, options)
+    function = getattr(model, "predict_proba", getattr(model, "decision_function", model))
+    if not callable(function):
+        raise TypeError(f"the model must be {ACCEPTED}; got {model!r:.60}")
+    if preprocessor is not None:
+        raise TypeError("a callable takes no tokenizer or transform; to name its outputs, use labels=[...]")
+    return CallableClassifier(function, options)
+
+
+def _from_pipeline(pipeline: Any, options: Options) -> Classifier:
+    settings = {**pipeline._preprocess_params, **pipeline._postprocess_params}
+    if _is(pipeline, "transformers", "ZeroShotClassificationPipeline"):
+        from mobius_models.text.zero_shot import ZeroShotClassifier
+
+        return ZeroShotClassifier(pipeline.model, pipeline.tokenizer, options, settings)
+    if _is(pipeline, "transformers", "TextClassificationPipeline"):
+        classifier = _from_module(pipeline.model, pipeline.tokenizer, options, settings)
+    elif _is(pipeline, "transformers", "ImageClassificationPipeline"):
+        classifier = _from_module(pipeline.model, pipeline.image_processor, options)
+    else:
+        raise TypeError(f"the model must be {ACCEPTED}; got a {type(pipeline).__name__}")
+    squashing = getattr(settings.get("function_to_apply"), "value", None)
+    if squashing in ("sigmoid", "softmax") and len(classifier.labels or ()) > 1:
+        classifier.kind = squashing
+    return classifier
+
+
+def _from_module(
+    module: Any, preprocessor: Any, options: Options, settings: dict[str, Any] | None = None
+) -> Classifier:
+    from_hugging_face = _is(module, "transformers", "PreTrainedModel")
+    if from_hugging_face:
+        from mobius_models.hub import is_classifier, load_preprocessor
+
+        if type(module).__module__.startswith("transformers.") and not is_classifier(type(module).__name__):
+            raise TypeError(
+                f"the model must be made for sequence or image classification; got a {type(module).__name__}"
+            )
+        if preprocessor is None and module.name_or_path:
+            images = module.main_input_name == "pixel_values"
+            preprocessor = load_preprocessor(module.name_or_path, images, options)
+    if not callable(preprocessor):
+        raise TypeError(
+            "a torch module needs its tokenizer, image processor or transform, as in "
+            f"MobiusExplainer(model, tokenizer); got {preprocessor!r:.60}"
+        )
+    if _is(preprocessor, "transformers", "PreTrainedTokenizerBase") or hasattr(preprocessor, "mask_token_id"):
+        from mobius_models.text.tokens import TokenClassifier
+        from mobius_models.text.zero_shot import ZeroShotClassifier
+
+        kind = TokenClassifier if options.candidate_labels is None else ZeroShotClassifier
+        return kind(module, preprocessor, options, settings or {})
+    from mobius_models.image.tensors import TensorClassifier
+
+    return TensorClassifier(module, preprocessor, options)
+
+
+def _is(value: object, package: str, name: str) -> bool:
+    return any(c.__name__ == name and c.__module__.split(".")[0] == package for c in type(value).__mro__)

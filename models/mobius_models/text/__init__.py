@@ -1,0 +1,1 @@
+"""What the features of a text are, and what hiding one means."""

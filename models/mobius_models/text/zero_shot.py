@@ -1,0 +1,63 @@
+"""Zero-shot classification: an entailment model reads the text beside one hypothesis a label."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from mobius_models.arrays import Floats, Masks
+from mobius_models.classifier import AfterBatch, MaskedInput, Options
+from mobius_models.text.alignment import lay_out
+from mobius_models.text.features import as_texts
+from mobius_models.text.tokens import MaskedTokens, TokenClassifier
+
+
+class ZeroShotClassifier(TokenClassifier):
+    def __init__(
+        self, module: torch.nn.Module, tokenizer: Any, options: Options, settings: dict[str, Any]
+    ) -> None:
+        super().__init__(module, tokenizer, options, {"truncation": "only_first"})
+        self.labels = options.candidate_labels or options.labels or settings.get("candidate_labels")
+        if not self.labels:
+            raise ValueError("a zero-shot model needs its labels: MobiusExplainer(pipeline, labels=[...])")
+        template = options.hypothesis_template or settings.get("hypothesis_template", "This example is {}.")
+        if "{}" not in template and "{0}" not in template:
+            raise ValueError(f"hypothesis_template must hold {{}} for the label; got {template!r}")
+        self.hypotheses = [template.format(label) for label in self.labels]
+        multi_label = settings.get("multi_label") if options.multi_label is None else options.multi_label
+        self.kind = "sigmoid" if multi_label or len(self.labels) == 1 else "softmax"
+        # As the pipeline has it: the last class where none is named entailment.
+        classes = self.config.label2id.items()
+        self.entailment = next((i for label, i in classes if label.lower().startswith("entail")), -1)
+
+    def mask(self, x: Any, features: Any) -> MaskedInput:
+        texts = as_texts(x)
+        if len(texts) > 1:
+            raise TypeError("a zero-shot model takes one text, since its labels make the second; got a pair")
+        encodings = [self.encode((*texts, hypothesis)) for hypothesis in self.hypotheses]
+        layout = lay_out(texts, features, encodings)
+        return MaskedPremise(self, [MaskedTokens(self, layout, encoding) for encoding in encodings])
+
+    def identity(self) -> dict[str, Any]:
+        return {**super().identity(), "hypotheses": self.hypotheses}
+
+
+class MaskedPremise(MaskedInput):
+    """Its outputs are one logit a candidate label. A mask costs a pass of the model for each."""
+
+    def __init__(self, classifier: ZeroShotClassifier, pairs: list[MaskedTokens]) -> None:
+        self.classifier, self.pairs = classifier, pairs
+        self.layout, self.positions, self.module = pairs[0].layout, pairs[0].positions, classifier.module
+
+    def outputs(self, masks: Masks, after_batch: AfterBatch) -> Floats:
+        blocks = []
+        # A block at a time through all the labels, so that progress is even.
+        for rows in np.array_split(np.arange(len(masks)), -(-len(masks) // 128)):
+            blocks.append(
+                np.stack([pair.outputs(masks[rows], lambda _: None) for pair in self.pairs], axis=1)
+            )
+            after_batch(rows)
+        logits, entailment = np.concatenate(blocks), self.classifier.entailment
+        if self.classifier.kind == "softmax":
+            return logits[..., entailment]
+        return logits[..., entailment] - logits[..., -1 if entailment == 0 else 0]
