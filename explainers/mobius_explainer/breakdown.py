@@ -57,6 +57,11 @@ class Breakdown:
     notes: list[str]
     number_format: str
 
+    @property
+    def features(self) -> list[int]:
+        """Those that are in some term, in order."""
+        return sorted({feature for term in self.terms for feature in term.features})
+
     def number(self, value: float) -> str:
         return format(value, self.number_format)
 
@@ -65,19 +70,58 @@ class Breakdown:
         return self.number(term.value) + ("" if term.settled else f" {UNSETTLED_MARK}")
 
 
-def break_down(explanation: Explanation, max_display: int) -> Breakdown:
+def term_name(features: Term, names: list[str]) -> str:
+    return " × ".join(names[feature] for feature in features)
+
+
+def by_terms(explanation: Explanation, max_display: int) -> Breakdown:
     recovery, spectrum = explanation.recovery, explanation.spectrum
     if recovery.exact and spectrum.n <= TRUE_TERMS_UP_TO:
-        largest = sorted(spectrum, key=lambda term: (term != (), -abs(spectrum[term])))
-        kept = largest[: max_display + (() in spectrum)]
-        shown, true_terms = Spectrum({term: spectrum[term] for term in kept}, spectrum.n), True
+        shown, true_terms = _largest(spectrum, max_display), True
     else:
         shown = explanation.summary(max_display)
         true_terms = shown is spectrum
-    names = distinct_names(explanation.features)
+    drawn, total = _term_count(shown), _term_count(spectrum)
+    if not true_terms:
+        subject = f"A summary in {count(drawn, 'term')}"
+    else:
+        subject = count(total, "term") if drawn == total else f"The {drawn} largest of {total:,} terms"
     intervals = {} if recovery.exact else recovery.summary_intervals(shown, LEVEL)
+    return _breakdown(explanation, shown, intervals, subject, from_base_value=true_terms)
+
+
+def by_shapley_values(explanation: Explanation, max_display: int) -> Breakdown:
+    n = explanation.spectrum.n
+    values = {(feature,): value for feature, value in enumerate(explanation.shapley_values())}
+    shown = _largest(Spectrum({(): explanation.base_value, **values}, n), max_display)
+    intervals: dict[Term, tuple[float, float]] = {}
+    if not explanation.exact:
+        intervals = {
+            (i,): (low, high) for i, (low, high) in enumerate(explanation.shapley_intervals().tolist())
+        }
+    subject = f"The sum of {_term_count(shown)} of {count(n, 'Shapley value')}"
+    return _breakdown(explanation, shown, intervals, subject, from_base_value=True)
+
+
+def _term_count(spectrum: Spectrum) -> int:
+    return len(spectrum) - (() in spectrum)
+
+
+def _largest(spectrum: Spectrum, k: int) -> Spectrum:
+    ranked = sorted(filter(None, spectrum), key=lambda term: -abs(spectrum[term]))
+    return Spectrum({term: spectrum.get(term, 0.0) for term in [(), *ranked[:k]]}, spectrum.n)
+
+
+def _breakdown(
+    explanation: Explanation,
+    shown: Spectrum,
+    intervals: dict[Term, tuple[float, float]],
+    subject: str,
+    from_base_value: bool,
+) -> Breakdown:
+    names = distinct_names(explanation.features)
     terms = [
-        ShownTerm(term, " × ".join(names[i] for i in term), value, intervals.get(term))
+        ShownTerm(term, term_name(term, names), value, intervals.get(term))
         for term, value in sorted(shown.items(), key=lambda item: -abs(item[1]))
         if term
     ]
@@ -85,47 +129,47 @@ def break_down(explanation: Explanation, max_display: int) -> Breakdown:
     size = max((abs(term.value) for term in terms), default=abs(explanation.prediction))
     remainder = explanation.prediction - sum(shown.values())
     rounding = RELATIVE_TOLERANCE * max(size, abs(constant))
-    r2 = recovery.summary_r2(shown)
-    target = one_line(explanation.target)
+
+    r2, calls = explanation.recovery.summary_r2(shown), count(explanation.queries, "model call")
+    if shown == explanation.spectrum:
+        trust = f"{subject}: R² = {r2_text(r2)}{', exact,' * explanation.exact} from {calls}."
+    else:
+        whole = "exact" if explanation.exact else f"R² = {r2_text(explanation.r2)}"
+        trust = f"{subject}: R² = {r2_text(r2)}. All terms: {whole}, from {calls}."
+    notes = _notes(explanation, terms)
+    if not from_base_value:
+        base_value = format(explanation.base_value, number_format(size))
+        notes.insert(
+            0, f"The baseline is that of these terms. With nothing kept, the output is {base_value}."
+        )
+    target, scale = one_line(explanation.target), one_line(explanation.scale)
     return Breakdown(
         names=names,
         constant=constant,
-        constant_name="base value" if true_terms else "baseline",
+        constant_name="base value" if from_base_value else "baseline",
         terms=terms,
         remainder=remainder if abs(remainder) > rounding else 0.0,
         prediction=explanation.prediction,
         r2=r2,
-        quantity=f"{target} ({explanation.scale})" if target else explanation.scale,
-        trust=_trust(explanation, len(terms), r2, true_terms),
-        notes=_notes(explanation, terms),
+        quantity=f"{target} ({scale})" if target else scale,
+        trust=trust,
+        notes=notes,
         number_format=number_format(size),
     )
-
-
-def _trust(explanation: Explanation, shown: int, r2: float, true_terms: bool) -> str:
-    total = len(explanation.spectrum) - (() in explanation.spectrum)
-    calls = count(explanation.queries, "model call")
-    if shown == total:
-        return f"{count(total, 'term')}: R² = {r2_text(r2)}{', exact,' * explanation.exact} from {calls}."
-    part = f"The {shown} largest of {total:,} terms" if true_terms else f"A summary in {count(shown, 'term')}"
-    whole = "exact" if explanation.exact else f"R² = {r2_text(explanation.r2)}"
-    return f"{part}: R² = {r2_text(r2)}. All terms: {whole}, from {calls}."
 
 
 def _notes(explanation: Explanation, terms: list[ShownTerm]) -> list[str]:
     notes = []
     if not all(term.settled for term in terms):
-        notes.append(
-            f"{UNSETTLED_MARK} The calls do not settle this term: its {LEVEL:.0%} interval holds zero."
-        )
-    if not any(explanation.spectrum):
-        notes.append("No terms: the model's output did not change, whatever was hidden.")
+        notes.append(f"The calls do not settle terms marked {UNSETTLED_MARK}: their intervals hold zero.")
+    if message := explanation.recovery.message:
+        notes.append(one_line(message))
+    elif not any(explanation.spectrum):
+        notes.append("No terms: hiding features was not found to change the output.")
     if unread := _unread_words(explanation.layout):
         notes.append(f"Unread: {count(unread, 'word')} past the model's limit.")
     if explanation.predicted_label not in ("", explanation.target):
         notes.append(f"The model predicts {one_line(explanation.predicted_label)}.")
-    if explanation.recovery.message:
-        notes.append(one_line(explanation.recovery.message))
     return notes
 
 

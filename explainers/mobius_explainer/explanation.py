@@ -6,15 +6,26 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mobius_explainer import storage
-from mobius_explainer.breakdown import DISPLAY_LIMIT, LEVEL, MAX_DISPLAY, Breakdown, break_down
+from mobius_explainer.breakdown import (
+    DISPLAY_LIMIT,
+    LEVEL,
+    MAX_DISPLAY,
+    Breakdown,
+    by_shapley_values,
+    by_terms,
+)
 from mobius_explainer.files import StrPath, write_atomically
 from mobius_explainer.table import format_table
-from mobius_models.layout import Layout
+from mobius_models.layout import ImageLayout, Layout, TextLayout
 from sparse_mobius import Recovery, Spectrum
 from sparse_mobius.arrays import Floats, Term
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +50,7 @@ class Explanation:
     resume: Callable[[Recovery, int, float | None], Recovery] | None = None
     """Goes on from a recovery with more calls, to a target R² if given. None once saved and loaded."""
     _summaries: dict[int, Spectrum] = field(default_factory=dict, init=False)
-    _breakdowns: dict[int, Breakdown] = field(default_factory=dict, init=False)
+    _breakdowns: dict[tuple[int, bool], Breakdown] = field(default_factory=dict, init=False)
 
     @property
     def features(self) -> list[str]:
@@ -79,14 +90,16 @@ class Explanation:
         """(n, 2): the low and high end for each Shapley value."""
         return self.recovery.shapley_intervals(_checked_level(level))
 
-    def breakdown(self, max_display: int = MAX_DISPLAY) -> Breakdown:
-        """What the table, the plots and the report show: a constant, some terms and a remainder."""
+    def breakdown(self, max_display: int = MAX_DISPLAY, *, shapley: bool = False) -> Breakdown:
+        """What every view shows: a constant, some terms or Shapley values, and a remainder."""
         _check_whole("max_display", max_display, least=0)
         if max_display > DISPLAY_LIMIT:
             raise ValueError(f"max_display must be at most {DISPLAY_LIMIT}; got {max_display}")
-        if max_display not in self._breakdowns:
-            self._breakdowns[max_display] = break_down(self, max_display)
-        return self._breakdowns[max_display]
+        if (max_display, shapley) not in self._breakdowns:
+            self._breakdowns[max_display, shapley] = (by_shapley_values if shapley else by_terms)(
+                self, max_display
+            )
+        return self._breakdowns[max_display, shapley]
 
     def refine(self, more_calls: int, target_r2: float | None = None) -> Explanation:
         """A new explanation from these calls and up to `more_calls` more, or fewer if `target_r2` is met."""
@@ -102,9 +115,51 @@ class Explanation:
             return replace(self)
         return replace(self, recovery=self.resume(self.recovery, int(more_calls), target_r2))
 
-    def table(self, max_display: int = MAX_DISPLAY) -> str:
+    def table(self, max_display: int = MAX_DISPLAY, *, shapley: bool = False) -> str:
         """What `print` shows."""
-        return format_table(self.breakdown(max_display), self.model)
+        return format_table(self.breakdown(max_display, shapley=shapley), self.model)
+
+    def plot_orders(
+        self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False
+    ) -> Figure | Axes:
+        """The input as a sum of terms, grouped by order. Like every plot: its Figure, or `ax` if given."""
+        from mobius_explainer.plots.orders import plot_orders
+
+        return plot_orders(self.layout, self.breakdown(max_display, shapley=shapley), ax)
+
+    def plot_waterfall(
+        self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False
+    ) -> Figure | Axes:
+        """The steps from the constant, through the terms and the remainder, to the prediction."""
+        from mobius_explainer.plots.waterfall import plot_waterfall
+
+        return plot_waterfall(self.layout, self.breakdown(max_display, shapley=shapley), ax)
+
+    def plot_text(
+        self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False
+    ) -> Figure | Axes:
+        """The running text, coloured by single words, with arcs for the interactions."""
+        from mobius_explainer.plots.text import plot_text
+
+        if not isinstance(self.layout, TextLayout):
+            raise TypeError("plot_text draws a text, and this explains an image: use plot_image")
+        return plot_text(self.layout, self.breakdown(max_display, shapley=shapley), ax)
+
+    def plot_image(
+        self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False
+    ) -> Figure | Axes:
+        """The picture, tinted by single regions, with links between those that interact."""
+        from mobius_explainer.plots.image import plot_image
+
+        if not isinstance(self.layout, ImageLayout):
+            raise TypeError("plot_image draws an image, and this explains a text: use plot_text")
+        return plot_image(self.layout, self.breakdown(max_display, shapley=shapley), ax)
+
+    def to_html(self, max_display: int = MAX_DISPLAY) -> str:
+        """The interactive report: one page that needs no network."""
+        from mobius_explainer.report.report import report
+
+        return report(self, max_display)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, from which `from_dict` rebuilds all but the link to the model."""
@@ -124,6 +179,11 @@ class Explanation:
 
     def __repr__(self) -> str:
         return self.table()
+
+    def _repr_html_(self) -> str:
+        from mobius_explainer.report.page import notebook_frame
+
+        return notebook_frame(self.to_html(), "Explanation", self.table())
 
     def __getstate__(self) -> dict[str, Any]:
         # Sending an explanation to another process must not drag the model along.

@@ -37,6 +37,10 @@ def number_format(size: float) -> str:
     return f"+z.{max(2, 2 - floor(log10(size)))}f" if 1e-4 <= size < 1e7 else "+z.2e"
 
 
+def typeset(number: str) -> str:
+    return number.replace("-", "−")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -27,8 +27,7 @@ def add_shared_options(parser: ArgumentParser, model: str | None, features: tupl
     add("--budget", type=int, metavar="B", help=f"the most model calls (default: {DEFAULT_BUDGET})")
     add("--method", choices=tuple(DEFAULT_BUDGETS), default="auto", help="the solver (default: auto)")
     add("--weighting", choices=WEIGHTINGS, default="uniform", help="the masks to fit best (default: uniform)")
-    add("--scale", help="the units of the output (default: log-odds, for a classifier)")
-    add("--hide", metavar="HOW", help="what takes a hidden feature's place (default: chosen for the model)")
+    add("--target-r2", type=float, metavar="R2", help="stop spending calls once the fit's R² reaches this")
     add("--seed", type=int, default=0, metavar="S", help="the same seed gives the same result (default: 0)")
     add(
         "--max-display",
@@ -39,16 +38,25 @@ def add_shared_options(parser: ArgumentParser, model: str | None, features: tupl
     )
     add("--out", type=Path, metavar="DIR", help="the folder for the results (default: a new one, here)")
 
+    add = parser.add_argument_group("the model").add_argument
+    add("--scale", help="log-odds (the default for a classifier), probability, logit or raw")
+    add("--hide", metavar="HOW", help="for text: mask, drop or a placeholder; for an image: mean or blur")
+    add("--device", help="such as cpu or cuda:1 (default: a GPU, if there is one)")
+    add("--candidate-labels", nargs="+", metavar="LABEL", help="classify zero-shot, with an entailment model")
+    add("--attention-model", metavar="M", help="the vision transformer for --features attention")
+    add("--trust-remote-code", action="store_true", help="let the model run the code in its repository")
+
 
 def load_explainer(args: Namespace) -> MobiusExplainer:
     from mobius_explainer.explainer import MobiusExplainer
 
-    return MobiusExplainer(args.model, **_given(args, "scale", "hide"))
+    names = "scale", "hide", "device", "candidate_labels", "attention_model", "trust_remote_code"
+    return MobiusExplainer(args.model, **_given(args, *names))
 
 
 def explain_options(args: Namespace) -> dict[str, Any]:
     """The keyword arguments for a call of the explainer."""
-    return _given(args, "target", "features", "budget", "method", "weighting", "seed")
+    return _given(args, "target", "features", "budget", "method", "weighting", "seed", "target_r2")
 
 
 def _given(args: Namespace, *names: str) -> dict[str, Any]:

@@ -1,15 +1,22 @@
 """The folder that a subcommand writes, and what one explanation puts in it."""
 
+from __future__ import annotations
+
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mobius_explainer.commands.options import explain_options, load_explainer
-from mobius_explainer.files import check_replaceable
+from mobius_explainer.files import check_replaceable, write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DPI = 200
 
 
 @contextmanager
@@ -37,10 +44,22 @@ def output_folder(chosen: Path | None, files: Iterable[str], stem: str = "explan
                 path.rmdir()
 
 
+def save_figure(figure: Figure, path: Path) -> None:
+    from matplotlib.pyplot import close
+
+    figure.savefig(path, dpi=DPI)
+    close(figure)
+
+
 def explain_one(x: Any, args: Namespace, plots: tuple[str, ...]) -> None:
-    files = ["explanation.json"]
+    files = ["explanation.json", *(f"{plot}.png" for plot in plots), "report.html"]
     with output_folder(args.out, files) as folder:
         explanation = load_explainer(args)(x, **explain_options(args))
         explanation.save(folder / "explanation.json")  # first: the rest can be made again from it
-        print(explanation.table(args.max_display))
-        print(f"\nWrote {', '.join(files)} in {folder}")
+        for plot in plots:
+            save_figure(getattr(explanation, f"plot_{plot}")(args.max_display), folder / f"{plot}.png")
+        write_atomically(folder / "report.html", explanation.to_html(args.max_display))
+    print(explanation.table(args.max_display))
+    if args.weighting == "shapley":
+        print("\nShapley values of " + explanation.table(args.max_display, shapley=True))
+    print(f"\nWrote {', '.join(files)} in {folder}")
