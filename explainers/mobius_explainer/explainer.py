@@ -13,7 +13,8 @@ import numpy as np
 
 from mobius_explainer.explanation import Explanation
 from mobius_models import Classifier, Options, Oracle, as_classifier
-from sparse_mobius import Calls, Recovery, transform
+from mobius_models.layout import TextLayout
+from sparse_mobius import Calls, Recovery, Spectrum, transform
 from sparse_mobius.sampling import end_masks
 from sparse_mobius.solvers import Weighting
 from sparse_mobius.transform import DEFAULT_BUDGET
@@ -35,7 +36,7 @@ class MobiusExplainer:
         device: where a model loaded by name runs. By default a GPU, if there is one.
         trust_remote_code: let a model loaded by name run the code in its repository.
         attention_model: the vision transformer whose heads find the regions of `features="attention"`.
-        candidate_labels, hypothesis_template, multi_label: use an entailment model as a zero-shot pipeline does.
+        candidate_labels, hypothesis_template, multi_label: as in a zero-shot pipeline, for an NLI model.
         progress: show a bar on stderr during long work.
     """
 
@@ -136,6 +137,24 @@ class MobiusExplainer:
             resume=fit,
         )
 
+    def attach(self, explanation: Explanation, image: Any = None) -> Explanation:
+        """A loaded explanation, linked to this model so that it can be refined. An image's needs the image."""
+        layout, recovery = explanation.layout, explanation.recovery
+        if isinstance(layout, TextLayout):
+            x = layout.texts if len(layout.texts) == 2 else layout.texts[0]
+            f = self.oracle(x, explanation.target, layout.spans)
+        else:
+            f = self.oracle(image, explanation.target, layout)
+        calls = recovery.calls
+        rows = np.linspace(0, len(calls) - 1, 6).astype(int)
+        slack = (
+            0.02 * np.ptp(calls.values) + 1e-6 * np.abs(calls.values).max()
+        )  # another device rounds otherwise
+        if f.n != calls.n or np.abs(f(calls.masks[rows]) - calls.values[rows]).max() > slack:
+            raise ValueError("the explanation was made with another model, input, scale or way of hiding")
+        settings = {"method": recovery.method, "weighting": explanation.weighting}
+        return replace(explanation, resume=_Fit(f, settings, self.progress))
+
 
 @dataclass(frozen=True)
 class _Fit:
@@ -179,7 +198,8 @@ class _Fit:
             finally:
                 f.on_calls = None
         if np.ptp(recovery.calls.values) == 0:
-            return replace(recovery, message="The model's output never changed, so there are no terms.")
+            constant = Spectrum({(): f.prediction}, f.n)
+            return replace(recovery, spectrum=constant, message="the model's output never changed")
         return recovery
 
 

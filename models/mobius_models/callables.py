@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from hashlib import sha256
+from types import CodeType
 from typing import Any, Protocol
 
 import numpy as np
@@ -52,11 +53,17 @@ class CallableClassifier(Classifier):
 
     def identity(self) -> dict[str, Any]:
         code = getattr(self.function, "__code__", None)
-        if code is None:
-            return super().identity()
-        constants = [value for value in code.co_consts if isinstance(value, str | int | float)]
-        digest = sha256(repr((code.co_code, code.co_names, constants)).encode())
-        return {**super().identity(), "code": digest.hexdigest()[:16]}
+        return {**super().identity(), "code": code and _digest(code)}
+
+
+def _digest(code: CodeType) -> str:
+    """The same in every process, and wherever in a file the function stands."""
+    constants = [
+        _digest(value) if isinstance(value, CodeType) else value
+        for value in code.co_consts
+        if not isinstance(value, frozenset)  # its order varies
+    ]
+    return sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()[:16]
 
 
 class CallableInput(MaskedInput):

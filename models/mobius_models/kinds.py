@@ -72,11 +72,20 @@ def _from_module(
         from mobius_models.text.tokens import TokenClassifier
         from mobius_models.text.zero_shot import ZeroShotClassifier
 
+        _check_renaming(module, options)
         kind = TokenClassifier if options.candidate_labels is None else ZeroShotClassifier
         return kind(module, preprocessor, options, settings or {})
     from mobius_models.image.tensors import TensorClassifier
 
     return TensorClassifier(module, preprocessor, options)
+
+
+def _check_renaming(module: Any, options: Options) -> None:
+    """Topics given as an NLI model's `labels` would pass for names of its three classes."""
+    own = getattr(getattr(module, "config", None), "label2id", None) or ()
+    renames = options.labels and not options.candidate_labels and "entail" not in str(options.labels).lower()
+    if renames and "entail" in str(own).lower():
+        raise ValueError("labels would rename this NLI model's classes; for zero-shot, give candidate_labels")
 
 
 def _is(value: object, package: str, name: str) -> bool:

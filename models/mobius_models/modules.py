@@ -57,7 +57,9 @@ class ModuleClassifier(Classifier):
         self.module, self.options = module, options
         self.name, self.labels = type(module).__name__, options.labels
         self.config: Any = getattr(module, "config", None)
-        if hasattr(self.config, "id2label"):
+        if isinstance(module, torch.nn.Sequential) and isinstance(module[-1], torch.nn.Sigmoid):
+            self.kind = "probabilities"
+        if self.config is not None and hasattr(self.config, "id2label"):
             self.name = self.config.name_or_path or self.name
             self.labels = self.labels or [str(label) for _, label in sorted(self.config.id2label.items())]
             self.kind = _head_kind(self.config)

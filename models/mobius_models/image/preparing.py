@@ -24,7 +24,7 @@ class Transform:
 
     def __call__(self, image: Image.Image) -> torch.Tensor:
         """(channels, height, width)"""
-        reply = (
+        reply: Any = (
             self._function(images=image, return_tensors="pt")
             if self.takes_keywords
             else self._function(image)
@@ -35,7 +35,11 @@ class Transform:
             tensor = tensor[0] if tensor.ndim == 4 and len(tensor) == 1 else tensor
             if tensor.ndim == 3 and len(tensor) in (1, 3):
                 return tensor
-        got = f"shape {tuple(reply.shape)}" if hasattr(reply, "shape") else type(reply).__name__
+        got = (
+            f"shape {tuple(reply.shape)}"
+            if isinstance(reply, torch.Tensor | np.ndarray)
+            else type(reply).__name__
+        )
         raise ValueError(
             f"the transform must turn a PIL image into a (1 or 3 channels, height, width) tensor; got {got}"
         )
@@ -55,7 +59,7 @@ class Transform:
             colours is None or colours.min() < -0.5 or colours.max() > 1.5
         ):  # it normalises each image by itself
             colours = (values - values.min()) / (np.ptp(values) or 1)
-        return np.rint(255 * np.broadcast_to(colours, (*values.shape[:2], 3)).clip(0, 1)).astype(np.uint8)
+        return np.array(np.broadcast_to(np.rint(255 * colours.clip(0, 1)), (*values.shape[:2], 3)), np.uint8)
 
     def follow(self, labels: Any) -> Any:
         """An array of the image's shape, resized and cropped as the image is. Padding repeats its edge."""

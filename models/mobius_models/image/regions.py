@@ -71,6 +71,8 @@ def segment(view: View, features: Any) -> Regions:
     """Each seen pixel's feature. Labels keep their order, and are renumbered from 0."""
     if features is None or (isinstance(features, str) and features in SEGMENTERS):
         labels = SEGMENTERS[features or "superpixels"](view)
+    elif isinstance(features, ImageLayout):
+        labels = resampled(features.regions, view.pixels.shape[:2])
     elif isinstance(features, Integral) and not isinstance(features, bool):
         _check_count(int(features))
         labels = superpixels(view, int(features))

@@ -90,7 +90,7 @@ def split(texts: Texts, features: Any) -> list[Span]:
         splitter = SPLITTERS[features or "words"]
         return [Span(part, *ends) for part, text in enumerate(texts) for ends in splitter(text)]
     try:
-        spans = [Span(*(0, *map(index, span))[-3:]) for span in features if _is_span(span, len(texts))]
+        spans = _listed(features, len(texts))
     except TypeError:
         raise ValueError(
             f"features of a text must be {', '.join(map(repr, SPLITTERS))}, 'tokens' or a list of character "
@@ -105,10 +105,11 @@ def split(texts: Texts, features: Any) -> list[Span]:
     return spans
 
 
-def _is_span(span: Any, parts: int) -> bool:
-    if len(span) != 3 and (len(span), parts) != (2, 1):
+def _listed(features: Any, parts: int) -> list[Span]:
+    if isinstance(features, str):
         raise TypeError
-    return True
+    rows = (tuple(map(index, span)) for span in features)
+    return [Span(0, *row) if (len(row), parts) == (2, 1) else Span(*row) for row in rows]
 
 
 def check_count(spans: Sequence[Span]) -> None:

@@ -65,7 +65,8 @@ class _Part:
             first = kept.find(1)
             return "" if first < 0 else "".join(compress(self._spaced, kept))[len(self._gaps[first]) :]
         # A dropped piece's space passes to the next piece that has none, so that no two words fuse.
-        joined, owed = [], ""
+        joined: list[str] = []
+        owed = ""
         for keep, piece, gap in zip(kept, self._bare, self._gaps, strict=True):
             owed = gap or owed
             if keep:

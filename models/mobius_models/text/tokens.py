@@ -49,7 +49,7 @@ class TokenClassifier(ModuleClassifier):
     @contextmanager
     def calling(self) -> Iterator[None]:
         with evaluating(self.module):
-            # A decoder refuses batches unless it has a padding id. Ours have no padding, so any absent id does.
+            # A decoder refuses batches without a padding id. Ours have no padding, so any absent id does.
             lacks_padding = getattr(self.text_config, "pad_token_id", 0) is None
             config: Any = self.text_config if lacks_padding and not self.config.is_encoder_decoder else None
             try:
