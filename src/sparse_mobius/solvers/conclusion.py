@@ -34,12 +34,12 @@ def reserve(queries: Queries) -> int:
 
 
 def confirm(
-    queries: Queries, terms: Mapping[Term, float], settings: Settings, agreed: int = 0
+    queries: Queries, terms: Mapping[Term, float], settings: Settings, agreed: int = 0, since: int = 0
 ) -> Solution | None:
     """The exact solution, if the terms agree with every call made and with fresh masks of all sizes.
 
     Nothing is spent on terms that disagree with a call made; else at most 2 * PROBES + 2 calls are.
-    `agreed` says how many of the first calls the solver has itself found to agree.
+    The solver has itself found that the calls from number `since` up to `agreed` agree.
     """
     n = queries.n
     if _is_complete(queries):
@@ -49,9 +49,11 @@ def confirm(
     spectrum = Spectrum(terms, n)
     if error > tolerance(calls.values):
         # Each value was read from a few rounded calls; all of them together pin it down.
-        spectrum, agreed = least_squares(spectrum, calls), 0
+        spectrum, agreed = least_squares(spectrum, calls), since
     spectrum = Spectrum({term: value for term, value in spectrum.items() if abs(value) > error}, n)
-    if any(np.abs(block).max() > error for block in residuals(spectrum, queries.calls(agreed))):
+    others = np.r_[:since, agreed : len(calls)]
+    unchecked = Calls(n, calls.packed[others], calls.values[others])
+    if any(np.abs(block).max() > error for block in residuals(spectrum, unchecked)):
         return None
 
     rng = np.random.default_rng([settings.seed, len(queries), 1])
@@ -75,13 +77,14 @@ def conclude(queries: Queries, terms: Mapping[Term, float], settings: Settings, 
     `reason` is a sentence on why the solver stopped. By default it ran out of calls.
     """
     n = queries.n
-    if n <= dense.MAX_FEATURES and 1 << n <= min(queries.budget, max(4 * len(queries), 4 * BAYES_CALLS)):
+    affordable = min(queries.budget, max(4 * len(queries), 4 * BAYES_CALLS), 1 << dense.MAX_FEATURES)
+    if 1 << n <= affordable and not settings.noise:
         return dense.solve(queries, settings)
+    _ask(queries, end_masks(n), 2)
     before = len(queries)
     if solution := confirm(queries, terms, settings):
         return solution
 
-    _ask(queries, end_masks(n), 2)
     rng = np.random.default_rng([settings.seed, len(queries), 2])
     known = queries.calls()
     # A failed check may have used the last calls. They are as fresh as any, so long as no fit sees them.
@@ -91,16 +94,14 @@ def conclude(queries: Queries, terms: Mapping[Term, float], settings: Settings, 
     stop = len(queries)
 
     found = Spectrum(terms, n)
-    with_constant = Spectrum({(): tolerance(seen.values), **found}, n)
-    best = max(found, least_squares(with_constant, seen), key=test.score)
-    if test.score(best) < GOOD_R2 and n <= BAYES_FEATURES and len(seen):
+    best = max(least_squares(_with_constant(found, seen), seen), found, key=test.score)
+    if test.score(best) < GOOD_R2 and n <= BAYES_FEATURES:
         best = max(best, _bayes_fit(queries, seen, settings, rng), key=test.score)
 
     r2 = test.score(best)
-    if r2 > 1 - BLIND and len(seen):
+    if r2 > 1 - BLIND:
         # What the fresh masks all missed may still show on a call made.
-        misfit = np.concatenate(list(residuals(best, known)))
-        r2 = min(r2, r_squared(known.values, known.values - misfit))
+        r2 = min(r2, r_squared(known.values, known.values - _misfit(best, known)))
     errors = np.full(len(queries), np.nan)
     errors[start:stop] = test.values - best(test.masks)
     return Solution(best, r2, False, _message(queries, reason, len(test.values)), errors)
@@ -134,6 +135,18 @@ class _Test:
             return overall
         typical = r_squared(values, predicted[self.typical])
         return min(typical, overall) if typical > 1 - BLIND else typical
+
+
+def _misfit(spectrum: Spectrum, calls: Calls) -> Floats:
+    return np.concatenate(list(residuals(spectrum, calls)))
+
+
+def _with_constant(spectrum: Spectrum, calls: Calls) -> Spectrum:
+    """A constant stands in for the mean of the terms missed, where that is more than noise."""
+    misfit = _misfit(spectrum, calls)
+    if abs(misfit.mean()) * len(calls) ** 0.5 <= 4 * misfit.std():
+        return spectrum
+    return Spectrum([((), misfit.mean()), *spectrum.items()], calls.n)
 
 
 def _bayes_fit(queries: Queries, seen: Calls, settings: Settings, rng: np.random.Generator) -> Spectrum:
