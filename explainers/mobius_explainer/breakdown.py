@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from mobius_explainer.wording import count, distinct_names, number_format, one_line, r2_text
@@ -92,7 +92,9 @@ def by_terms(explanation: Explanation, max_display: int) -> Breakdown:
 
 def by_shapley_values(explanation: Explanation, max_display: int) -> Breakdown:
     n = explanation.spectrum.n
-    values = {(feature,): value for feature, value in enumerate(explanation.shapley_values())}
+    values: dict[Term, float] = {
+        (feature,): value for feature, value in enumerate(explanation.shapley_values())
+    }
     shown = _largest(Spectrum({(): explanation.base_value, **values}, n), max_display)
     intervals: dict[Term, tuple[float, float]] = {}
     if not explanation.exact:
@@ -100,7 +102,8 @@ def by_shapley_values(explanation: Explanation, max_display: int) -> Breakdown:
             (i,): (low, high) for i, (low, high) in enumerate(explanation.shapley_intervals().tolist())
         }
     subject = f"The sum of {_term_count(shown)} of {count(n, 'Shapley value')}"
-    return _breakdown(explanation, shown, intervals, subject, from_base_value=True)
+    breakdown = _breakdown(explanation, shown, intervals, subject, from_base_value=True)
+    return replace(breakdown, quantity=f"Shapley values of {breakdown.quantity}")
 
 
 def _term_count(spectrum: Spectrum) -> int:
@@ -162,18 +165,20 @@ def _notes(explanation: Explanation, terms: list[ShownTerm]) -> list[str]:
     notes = []
     if not all(term.settled for term in terms):
         notes.append(f"The calls do not settle terms marked {UNSETTLED_MARK}: their intervals hold zero.")
-    if message := explanation.recovery.message:
-        notes.append(one_line(message))
-    elif not any(explanation.spectrum):
-        notes.append("No terms: hiding features was not found to change the output.")
-    if unread := _unread_words(explanation.layout):
-        notes.append(f"Unread: {count(unread, 'word')} past the model's limit.")
+    message = one_line(explanation.recovery.message).rstrip(".")
+    if not any(explanation.spectrum):
+        notes.append(f"No terms: {message or 'hiding features was not found to change the output'}.")
+    elif message:
+        notes.append(f"Note: {message}.")
+    if unread := _unread_text(explanation.layout):
+        size = f"{count(len(unread.split()), 'word')} ({count(len(unread), 'character')})"
+        notes.append(f"Unread: {size} past the model's limit.")
     if explanation.predicted_label not in ("", explanation.target):
         notes.append(f"The model predicts {one_line(explanation.predicted_label)}.")
     return notes
 
 
-def _unread_words(layout: Layout) -> int:
+def _unread_text(layout: Layout) -> str:
     if not isinstance(layout, TextLayout):
-        return 0
-    return sum(len(layout.texts[part][start:end].split()) for part, start, end in layout.unread)
+        return ""
+    return " ".join(layout.texts[part][start:end] for part, start, end in layout.unread)

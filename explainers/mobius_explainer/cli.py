@@ -3,7 +3,9 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from mobius_explainer.commands import image, text
 
@@ -29,6 +31,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     os.environ["MPLBACKEND"] = "agg"  # the command only writes files, with or without a display
+    warnings.formatwarning = lambda message, *_, **__: f"mobius-explain: warning: {message}\n"
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         COMMANDS[args.command].run(args)
     except KeyboardInterrupt:

@@ -109,7 +109,7 @@ class Explanation:
         if self.resume is None:
             raise ValueError(
                 "this explanation has no model to call, as it was loaded or sent from another process: "
-                "explain the input again with a larger budget"
+                "use explainer.attach(explanation).refine(...)"
             )
         if self.exact or (target_r2 is not None and self.r2 >= target_r2):
             return replace(self)
@@ -119,13 +119,11 @@ class Explanation:
         """What `print` shows."""
         return format_table(self.breakdown(max_display, shapley=shapley), self.model)
 
-    def plot_orders(
-        self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False
-    ) -> Figure | Axes:
+    def plot_orders(self, max_display: int = MAX_DISPLAY, ax: Axes | None = None) -> Figure | Axes:
         """The input as a sum of terms, grouped by order. Like every plot: its Figure, or `ax` if given."""
         from mobius_explainer.plots.orders import plot_orders
 
-        return plot_orders(self.layout, self.breakdown(max_display, shapley=shapley), ax)
+        return plot_orders(self.layout, self.breakdown(max_display), ax)
 
     def plot_waterfall(
         self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False

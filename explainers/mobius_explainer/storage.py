@@ -59,6 +59,7 @@ def decode(saved: object, source: str) -> dict[str, Any]:
             raise ValueError(f"its version is {version!r:.20}")
         fields = {name: _plain(name, saved[name], kind) for name, kind in PLAIN_FIELDS.items()}
         layout, recovery = _decode_layout(saved["layout"]), Recovery.from_dict(saved["recovery"])
+        _plain("exact", saved["recovery"]["exact"], bool)
         if recovery.spectrum.n != len(layout.labels):
             raise ValueError(f"it has {len(layout.labels)} features, but terms for {recovery.spectrum.n}")
     except KeyError as error:

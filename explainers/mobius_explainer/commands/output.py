@@ -61,5 +61,5 @@ def explain_one(x: Any, args: Namespace, plots: tuple[str, ...]) -> None:
         write_atomically(folder / "report.html", explanation.to_html(args.max_display))
     print(explanation.table(args.max_display))
     if args.weighting == "shapley":
-        print("\nShapley values of " + explanation.table(args.max_display, shapley=True))
+        print("\n" + explanation.table(args.max_display, shapley=True))
     print(f"\nWrote {', '.join(files)} in {folder}")

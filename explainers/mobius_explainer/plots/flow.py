@@ -7,7 +7,6 @@ from itertools import groupby
 
 from mobius_explainer.passages import Passage, passages, right_to_left
 from mobius_explainer.plots.sheet import Sheet
-from mobius_explainer.wording import count
 from mobius_models.layout import TextLayout
 
 MOST_UNREAD = 240
@@ -73,9 +72,10 @@ def _words(
 
 
 def _shortened(unread: str) -> str:
-    head = unread[:MOST_UNREAD].rsplit(maxsplit=1)[0] if len(unread.strip()) > MOST_UNREAD + 40 else unread
-    rest = len(unread[len(head) :].split())
-    return f" [unread:] {head}" + (f" [and {count(rest, 'more word')}]" if rest else "")
+    head = " ".join(unread.split())
+    if len(head) > MOST_UNREAD:
+        head = head[:MOST_UNREAD].rsplit(maxsplit=1)[0] + " […]"
+    return f" [unread:] {head} "
 
 
 def _break_lines(words: list[Run | None], width: float) -> list[list[Run]]:

@@ -35,8 +35,8 @@ def warn_of_missing(texts: Iterable[str], preferred: Families) -> None:
     if missing:
         fonts = " and ".join(dict.fromkeys(f'"{_noto_family(character)}"' for character in missing))
         warnings.warn(
-            f"no installed font has {''.join(missing[:8])!r}, so the plot shows boxes: install {fonts}, then "
-            "delete the font list in matplotlib.get_cachedir(). The HTML report uses the browser's fonts.",
+            f"no installed font has some of these characters, so the plot shows boxes: install {fonts}, "
+            "then delete the font list in matplotlib.get_cachedir()",
             stacklevel=2,
         )
 

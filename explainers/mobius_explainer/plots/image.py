@@ -16,6 +16,7 @@ from mobius_models.layout import ImageLayout
 ROOM = 500.0
 SIDE, SIDE_PIXELS = 290.0, 448
 BOW = 0.18
+BADGE = 12.0
 
 
 def plot_image(layout: ImageLayout, shown: Breakdown, ax: Axes | None) -> Figure | Axes:
@@ -30,7 +31,10 @@ def draw_image(sheet: Sheet, layout: ImageLayout, shown: Breakdown) -> None:
     points: dict[int, Point] = {}
     for region in shown.features:
         x, y = anchor(layout, region)
-        points[region] = (max(x * width, 8), top + y * height)
+        x, y = max(x * width, BADGE), top + y * height
+        while any(abs(x - a) < 1.6 * BADGE and abs(y - b) < BADGE for a, b in points.values()):
+            y += 2  # regions smaller than their numbers
+        points[region] = x, y
     for term in reversed(shown.terms):
         weight = 1.2 + 2.6 * abs(term.value / shown.terms[0].value)
         strokes = _strokes([points[region] for region in term.features])
@@ -38,8 +42,8 @@ def draw_image(sheet: Sheet, layout: ImageLayout, shown: Breakdown) -> None:
             for stroke in strokes:
                 sheet.line(stroke, color, weight + extra, dashed=not (term.settled or extra), bend=SIDE)
     for region, (x, y) in points.items():
-        badge = max(sheet.measure(str(region), SMALL) + 4, 12)
-        sheet.box((x - badge / 2, y - 6), (badge, 12), "white", MUTED, bend=6)
+        badge = max(sheet.measure(str(region), SMALL) + 4, BADGE)
+        sheet.box((x - badge / 2, y - BADGE / 2), (badge, BADGE), "white", MUTED, bend=BADGE / 2)
         sheet.text(x, y, str(region), SMALL, "black", "center")
     _draw_key(sheet, shown, width + 16, top)
     sum_line(sheet, shown)

@@ -7,7 +7,7 @@ width at any resolution, so what was measured not to overlap never does.
 
 import re
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from matplotlib.backend_bases import RendererBase
@@ -25,7 +25,8 @@ from mobius_explainer.plots.fonts import Families, families_for
 ASCENT, DESCENT = 0.8, 0.24
 """How far letters reach above and below the baseline, in units of the font's size."""
 EM = 100
-FEATURES = ("-kern", "-liga")
+PLAIN: dict[str, Any] = {"style": "normal", "weight": "normal", "stretch": "normal"}
+FEATURES: Any = ("-kern", "-liga")
 """With these off, a text in a script that needs no shaping is as wide as its characters."""
 UNSHAPED = re.compile(
     "[ -\u02ff\u0370-\u0482\u2010-\u2027\u2070-\u22ff\u3000-\u3029\u3041-\u3096\u30a0-\ud7a3\uff01-\uff9d]*"
@@ -70,14 +71,14 @@ def _shape(text: str, preferred: Families) -> Outline:
 
 @lru_cache(maxsize=256)
 def _font_file(family: str) -> str:
-    return findfont(FontProperties(family=[family], style="normal", weight="normal", stretch="normal"))
+    return findfont(FontProperties(family=[family], **PLAIN))
 
 
 class Label(Text):
     """One line of plain text, never TeX. Its size is in its transform's units, so it scales with its Axes."""
 
     def __init__(self, x: float, y: float, text: str, size: float, preferred: Families, **style: Any) -> None:
-        font = FontProperties(list(families_for(text, preferred)), "normal", "normal", "normal", size=size)
+        font = FontProperties(family=list(families_for(text, preferred)), size=size, **PLAIN)
         super().__init__(x, y, text, fontproperties=font, usetex=False, parse_math=False, **style)
         self.set_fontfeatures(FEATURES)
         self._size, self._preferred = size, preferred
@@ -96,7 +97,7 @@ class Label(Text):
     def draw(self, renderer: RendererBase) -> None:
         x, y, size = self._placement()
         if not isinstance(renderer, RendererAgg):  # PDF and SVG get real text, which can be searched
-            self.get_fontproperties().set_size(size / renderer.points_to_pixels(1.0))
+            self.get_fontproperties().set_size(size / cast(float, renderer.points_to_pixels(1.0)))
             super().draw(renderer)
         elif self.get_visible() and self.get_text():
             context = renderer.new_gc()
@@ -104,4 +105,4 @@ class Label(Text):
             context.set_snap(False)
             place = Affine2D.from_values(size, 0, 0, size, x, y)
             color = to_rgba(self.get_color(), self.get_alpha())
-            renderer.draw_path(context, outline(self.get_text(), self._preferred), place, color)
+            renderer.draw_path(context, outline(self.get_text(), self._preferred), place, color)  # type: ignore[no-untyped-call]

@@ -25,7 +25,7 @@ def faded(pixels: Pixels, strength: float) -> Pixels:
 
 
 def rgb(color: str) -> NDArray[np.float64]:
-    return np.array(to_rgb(color)) * 255
+    return np.array([255 * share for share in to_rgb(color)])
 
 
 class Thumbnails:

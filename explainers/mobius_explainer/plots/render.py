@@ -17,7 +17,7 @@ from mobius_explainer.plots.style import INK, PAPER, Color
 
 MARGIN = 8.0
 LEAST_ROOM = 320.0
-MOST_ZOOM = 1.25
+MOST_ZOOM, LEGIBLE_ZOOM = 1.25, 0.85
 
 
 class ShownOnce(Figure):
@@ -45,13 +45,14 @@ def render(draw: Callable[[Sheet], None], room: float, ax: Axes | None) -> Figur
         raise TypeError(f"ax must be one matplotlib Axes; got {type(ax).__name__}")
 
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    width, height = box.size * 72 / ax.figure.dpi
+    width, height = (length * 72 / ax.figure.dpi for length in box.size)
 
     def zoom(sheet: Sheet) -> float:
         return float(min(width / (sheet.width + 2 * MARGIN), height / (sheet.height + 2 * MARGIN), MOST_ZOOM))
 
-    rooms = (max(width - 2 * MARGIN, LEAST_ROOM) * stretch for stretch in (1, 1.3, 1.7, 2.4))
-    sheet = max(map(laid_out, rooms), key=zoom)
+    rooms = (max(width - 2 * MARGIN, LEAST_ROOM) * stretch for stretch in (1, 1.15, 1.4, 1.8, 2.4))
+    # Of the layouts that are legible, the widest breaks fewest lines.
+    sheet = max(map(laid_out, rooms), key=lambda sheet: (min(zoom(sheet), LEGIBLE_ZOOM), sheet.room))
     _paint(sheet, ax, width / zoom(sheet), height / zoom(sheet))
     return ax
 
@@ -59,6 +60,7 @@ def render(draw: Callable[[Sheet], None], room: float, ax: Axes | None) -> Figur
 def _paint(sheet: Sheet, ax: Axes, width: float, height: float) -> None:
     """The Axes stands for `width` by `height` points, whatever size it ends up with."""
     left = (width - sheet.width) / 2
+    zoom = ax.bbox.width * 72 / ax.figure.dpi / width
     to_axes = Affine2D().translate(left, MARGIN).scale(1 / width, -1 / height).translate(0, 1)
     place = to_axes + ax.transAxes
     themed: dict[Color, Color] = {INK: matplotlib.rcParams["text.color"], PAPER: ax.figure.get_facecolor()}  # type: ignore[dict-item]
@@ -74,7 +76,7 @@ def _paint(sheet: Sheet, ax: Axes, width: float, height: float) -> None:
         [shape.path for shape in sheet.shapes],
         facecolors=[resolve(shape.fill) for shape in sheet.shapes],
         edgecolors=[resolve(shape.edge) for shape in sheet.shapes],
-        linewidths=[shape.weight for shape in sheet.shapes],
+        linewidths=[shape.weight * zoom for shape in sheet.shapes],
         linestyles=[(0, (2.5, 1.5)) if shape.dashed else "solid" for shape in sheet.shapes] or "solid",
         transform=place,
         snap=False,

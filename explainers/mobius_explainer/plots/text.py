@@ -3,7 +3,7 @@
 Arcs keep to lanes above the lines, and to the left margin between lines, so none crosses a word.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from matplotlib.axes import Axes
@@ -30,10 +30,11 @@ from mobius_models.layout import TextLayout
 
 ROOM = 560.0
 LARGE, LARGE_UP_TO = 13.0, 160
+SPREADS = (48.0, 32.0, 16.0, 0.0)
 LANE, LABELLED_LANE, MARGIN_LANE, LEG, BEND = 5.0, 13.0, 5.0, 5.0, 6.0
 
 
-@dataclass
+@dataclass(eq=False)
 class Bridge:
     """The part of an arc that lies above one line."""
 
@@ -58,17 +59,19 @@ def draw_text(sheet: Sheet, layout: TextLayout, shown: Breakdown) -> None:
     size = LARGE if sum(map(len, layout.texts)) <= LARGE_UP_TO else BODY
     singles = {term.features[0]: term for term in shown.terms if len(term.features) == 1}
     links = [term for term in shown.terms if len(term.features) > 1]
-    marked: dict[int, float] = defaultdict(float)
-    for term in links:
-        for feature in term.features:
-            marked[feature] += LEG
-    if size == LARGE:  # there is room to spread out, so that labels fit between the legs
-        marked.update({feature: legs + 42 for feature, legs in marked.items()})
-    for feature, term in singles.items():
-        marked[feature] = max(marked[feature], sheet.measure(value_and_reach(term, shown), SMALL) + 3)
+    legs = Counter(feature for term in links for feature in term.features)
+    values = {
+        feature: sheet.measure(value_and_reach(term, shown), SMALL) + 3 for feature, term in singles.items()
+    }
 
+    def flowed(spread: float, width: float) -> list[list[Run]]:
+        marked = {i: max(legs[i] * LEG + spread * (i in legs), values.get(i, 0)) for i in shown.features}
+        return flow(sheet, layout, marked, width, size)
+
+    # A short text spreads out as far as one line allows, so that labels fit between the legs.
     gutter = min(MARGIN_LANE * len(links), sheet.room / 4)
-    lines = flow(sheet, layout, dict(marked), sheet.room - gutter - 5, size)
+    attempts = (flowed(spread, sheet.room) for spread in (SPREADS if size == LARGE else ()))
+    lines = next((lines for lines in attempts if len(lines) == 1), None) or flowed(0, sheet.room - gutter - 5)
     first: dict[int, tuple[int, Run]] = {}
     for number, line in enumerate(lines):
         for run in line:
@@ -188,7 +191,8 @@ def _draw_arcs(
         for points in _strokes(parts):
             sheet.line(points, sign_color(term.value), weight, not term.settled, BEND)
         for bridge in parts:  # a dot tells a leg that joins from one that only crosses
-            for x in set(bridge.legs) - set(bridge.ends):
+            joins = set(bridge.legs) - set(bridge.ends)
+            for x in joins if bridge in (parts[0], parts[-1]) else {*joins, bridge.ends[0]}:
                 sheet.dot((x, bridge.y), 1.2 + weight / 2, sign_color(term.value))
     for row in bridges.values():
         for bridge in (bridge for bridge in row if bridge.label):

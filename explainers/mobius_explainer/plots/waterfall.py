@@ -60,7 +60,7 @@ def draw_waterfall(sheet: Sheet, layout: Layout, shown: Breakdown) -> None:
     thumbnails = Thumbnails(layout) if isinstance(layout, ImageLayout) else None
     thumbnail = fitted_size(layout, THUMBNAIL) if isinstance(layout, ImageLayout) else (0.0, 0.0)
     rows = _rows(shown, thumbnails)
-    names = [sheet.wrap(row.name, 0.45 * sheet.room - thumbnail[0]) for row in rows]
+    names = [sheet.wrap(row.name, 0.36 * sheet.room - thumbnail[0]) for row in rows]
     names_end = max(map(sheet.widest, names))
     reaches = sheet.widest((reach_text(term, shown) for term in shown.terms), SMALL)
     left = names_end + GAP + (thumbnail[0] + GAP if thumbnails else 0)
