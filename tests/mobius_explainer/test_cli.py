@@ -1,0 +1,119 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mobius_explainer import Explanation, MobiusExplainer
+from mobius_explainer.cli import main
+from mobius_explainer.commands import output
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+
+
+@pytest.fixture
+def use(monkeypatch):
+    """Puts a callable in the place of the model that the command would load."""
+    return lambda model: monkeypatch.setattr(output, "load_explainer", lambda args: MobiusExplainer(model))
+
+
+def count_good(texts):
+    return [float(str(text).count("good")) for text in texts]
+
+
+def error_of(capsys, *argv):
+    assert main(argv) == 1
+    printed = capsys.readouterr()
+    assert "Traceback" not in printed.err
+    assert not printed.out
+    return printed.err.partition("mobius-explain: error: ")[2]
+
+
+def test_the_demo(tmp_path, capsys):
+    assert main(["text", "Her acting never fails to impress", "--out", "a/b"]) == 0
+    assert "+19.13      2  never × fails\n" in capsys.readouterr().out
+    folder = tmp_path / "a" / "b"
+    saved = Explanation.load(folder / "explanation.json")
+    assert (saved.queries, saved.exact, saved.target) == (64, True, "POSITIVE")
+    assert saved.prediction == pytest.approx(8.38, abs=0.02)
+    assert all(Image.open(folder / f"{plot}.png").width > 600 for plot in ("orders", "waterfall", "text"))
+    assert (folder / "report.html").read_text("utf-8") == saved.to_html()
+
+
+def test_options_reach_the_explainer(use, capsys):
+    use(count_good)
+    options = ["--pair", "Not good.", "--features", "sentences", "--weighting", "shapley", "--out", "."]
+    assert main(["text", "So good. So long.", *options]) == 0
+    saved = Explanation.load("explanation.json")
+    assert (saved.features, saved.weighting) == (["So good.", "So long.", "Not good."], "shapley")
+    assert "Shapley values" in capsys.readouterr().out
+
+
+def test_an_image_is_explained_and_plots_without_its_file(use, tmp_path):
+    use(lambda images: [np.asarray(image, float)[0, 0, 0] for image in images])
+    pixels = np.zeros((70, 70, 3), np.uint8)
+    pixels[:10, :10] = 255
+    Image.fromarray(pixels).save("corner.png")
+    assert main(["image", "corner.png", "--features", "grid", "--method", "adaptive", "--out", "out"]) == 0
+    (tmp_path / "corner.png").unlink()
+    written = {"explanation.json", "orders.png", "waterfall.png", "image.png", "report.html"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == written
+    saved = Explanation.load("out/explanation.json")
+    assert saved.breakdown().terms[0].features == (0,)
+    output.save_figure(saved.plot_image(), tmp_path / "again.png")
+    assert (tmp_path / "again.png").read_bytes() == (tmp_path / "out" / "image.png").read_bytes()
+
+
+def test_a_second_run_does_not_overwrite_the_first(use):
+    use(count_good)
+    assert main(["text", "good"]) == main(["text", "bad"]) == 0
+    assert Explanation.load("explanation/explanation.json").features == ["good"]
+    assert Explanation.load("explanation-2/explanation.json").features == ["bad"]
+
+
+@pytest.mark.parametrize(
+    ("out", "cause"), [("file", "it is a file"), ("file/below", "Not a directory"), (".", "orders.png")]
+)
+def test_a_bad_out_is_refused_before_any_call(use, tmp_path, capsys, out, cause):
+    use(lambda texts: pytest.fail("the model was called"))
+    (tmp_path / "file").write_text("mine")
+    (tmp_path / "orders.png").mkdir()
+    assert cause in error_of(capsys, "text", "good film", "--out", out)
+    assert (tmp_path / "file").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("model", "argv", "cause"),
+    [
+        (count_good, ["text", "  "], "empty"),
+        (count_good, ["text", "good film", "--budget", "1"], "too small"),
+        (count_good, ["text", "good film", "--target", "happy"], "happy"),
+        (count_good, ["image", "missing.png"], "missing.png"),
+        (count_good, ["image", __file__], "test_cli.py"),
+        (lambda texts: [np.nan] * len(texts), ["text", "good film"], "NaN"),
+        (lambda texts: {}["oops"], ["text", "good film"], "KeyError: 'oops'"),
+    ],
+)
+def test_errors_name_their_cause_and_leave_nothing_behind(use, tmp_path, capsys, model, argv, cause):
+    use(model)
+    assert cause in error_of(capsys, *argv, "--out", "new/folder")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_cannot_be_loaded_is_named(tmp_path, capsys):
+    (tmp_path / "not-a-model").mkdir()
+    assert "not-a-model" in error_of(capsys, "text", "good film", "--model", "not-a-model")
+
+
+def test_importing_and_help_load_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "mobius_explainer.cli", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Explain one image" in result.stdout
+    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "mobius_explainer" in loaded
+    assert not loaded & {"torch", "transformers", "matplotlib", "pandas", "scipy", "datasets", "skimage"}
