@@ -138,7 +138,7 @@ class MobiusExplainer:
         )
 
     def attach(self, explanation: Explanation, image: Any = None) -> Explanation:
-        """A loaded explanation, linked to this model so that it can be refined. An image's needs the image."""
+        """Link a loaded explanation to this model, to refine it. That of an image needs the image."""
         layout, recovery = explanation.layout, explanation.recovery
         if isinstance(layout, TextLayout):
             x = layout.texts if len(layout.texts) == 2 else layout.texts[0]
@@ -198,8 +198,8 @@ class _Fit:
             finally:
                 f.on_calls = None
         if np.ptp(recovery.calls.values) == 0:
-            constant = Spectrum({(): f.prediction}, f.n)
-            return replace(recovery, spectrum=constant, message="the model's output never changed")
+            constant = Spectrum([((), f.prediction)], f.n)
+            return replace(recovery, spectrum=constant, message="No terms: the model's output never changed.")
         return recovery
 
 

@@ -15,6 +15,8 @@ ACCEPTED = (
 
 def as_classifier(model: Any, preprocessor: Any = None, options: Options | None = None) -> Classifier:
     options = options or Options()
+    if isinstance(model, Classifier):
+        return model
     if isinstance(model, str | PathLike):
         from mobius_models.hub import load_classifier
 

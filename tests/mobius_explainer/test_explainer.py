@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tiny_models as tiny
 import torch
 
+import tiny_models as tiny
 from mobius_explainer import Explanation, MobiusExplainer
 from mobius_explainer import explainer as explainer_module
 

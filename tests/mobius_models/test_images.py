@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-import tiny_models as tiny
 import torch
 import transformers
 from PIL import Image
 from skimage.measure import label
 
+import tiny_models as tiny
 from mobius_explainer import MobiusExplainer
 from mobius_models.image import attention
 

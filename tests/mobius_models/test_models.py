@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-import tiny_models as tiny
 import torch
 import transformers
 from scipy.special import expit, softmax
@@ -14,8 +13,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
+import tiny_models as tiny
 from mobius_explainer import MobiusExplainer
+from mobius_models import Classifier, MaskedInput
 from mobius_models.batching import Batcher
+from mobius_models.layout import Span, TextLayout
 from mobius_models.scales import find_target
 from sparse_mobius.sampling import all_masks
 
@@ -254,9 +256,21 @@ def test_a_callables_bad_reply_is_named(function, cause):
         MobiusExplainer(function)("not so bad")
 
 
+def test_a_new_kind_of_model_is_one_class():
+    class Product(Classifier, MaskedInput):
+        def mask(self, x, features):
+            self.layout, self.positions = TextLayout((x,), (Span(0, 0, 1), Span(0, 1, 2))), np.arange(2.0)
+            return self
+
+        def outputs(self, masks, after_batch):
+            return 3.0 * masks.all(1, keepdims=True)
+
+    assert dict(MobiusExplainer(Product())("ab").spectrum) == {(0, 1): 3}
+
+
 def test_unsupported_models_are_refused(tmp_path, text_model_folder):
     model, tokenizer = tiny.encoder()
-    with pytest.raises(TypeError, match="must be a Hugging Face name.*got 42"):
+    with pytest.raises(TypeError, match=r"must be a Hugging Face name.*got 42"):
         MobiusExplainer(42)
     with pytest.raises(TypeError, match="got a FeatureExtractionPipeline"):
         MobiusExplainer(transformers.pipeline("feature-extraction", model.bert, tokenizer=tokenizer))

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
-import tiny_models as tiny
 import torch
 import transformers
 
+import tiny_models as tiny
 from mobius_explainer import MobiusExplainer
 from sparse_mobius.sampling import all_masks
 

@@ -60,6 +60,7 @@ def _uncropped(pixels: Pixels, processor: Any) -> torch.Tensor:
 
 def _attention_maps(model: Any, prepared: torch.Tensor) -> torch.Tensor | None:
     """(rows, columns, heads, patches): where each head looks from each patch. None without such heads."""
+    model = getattr(model, "vision_model", model)  # CLIP's and SigLIP's
     config: Any = getattr(model, "config", None)
     patch = getattr(config, "patch_size", None)
     whole_picture = hasattr(config, "num_attention_heads") and not hasattr(config, "window_size")

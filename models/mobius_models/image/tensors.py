@@ -15,6 +15,8 @@ from mobius_models.modules import ModuleClassifier, ModuleInput
 
 PIXELS_A_TOKEN = 14 * 14
 """Puts an image's cost on a par with a text's."""
+CHANNELS_LAST = ("resnet", "regnet", "convnext", "convnextv2")
+"""These run faster on a CPU with a pixel's channels side by side. Other modules may refuse that order."""
 
 
 class TensorClassifier(ModuleClassifier):
@@ -49,7 +51,9 @@ class MaskedTensor(ModuleInput):
         kept = torch.from_numpy(masks).to(device).index_select(1, self.regions.to(device).flatten())
         precision = dtype if self.prepared.is_floating_point() else None
         shown, hidden = self.prepared.to(device, precision), self._hidden.to(device, precision)
-        return torch.where(kept.view(-1, 1, *self.regions.shape), shown, hidden).contiguous()
+        batch = torch.where(kept.view(-1, 1, *self.regions.shape), shown, hidden)
+        gains = device.type == "cpu" and getattr(self.classifier.config, "model_type", None) in CHANNELS_LAST
+        return batch.contiguous(memory_format=torch.channels_last if gains else torch.contiguous_format)
 
 
 def _blurred(prepared: torch.Tensor) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Masked texts as strings, for a callable."""
 
-from itertools import compress
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -45,31 +46,32 @@ class _Part:
         gaps = [text[end:start] for end, start in zip((starts[0], *ends), starts, strict=False)]
 
         self._margins = text[: starts[0]], text[ends[-1] :]
-        self._features = np.array(features)
-        self._placeholder = placeholder
-        self._bare = [text[start:end] for start, end, _ in pieces]
-        self._spaced = [gap + piece for gap, piece in zip(gaps, self._bare, strict=True)]
-        self._gaps = gaps
-        self._glued = not all(gaps[1:])
+        self._features, self._placeholder = np.array(features), placeholder
+        bare = [text[start:end] for start, end, _ in pieces]
+        if placeholder:
+            forms = [[gap + piece, gap + placeholder] for gap, piece in zip(gaps, bare, strict=True)]
+        else:
+            # Pieces with no space between them form a run. Its first kept piece takes the space before it.
+            spaces: Iterator[str] = accumulate(gaps, lambda space, gap: gap or space)
+            forms = [[space + piece, piece] for space, piece in zip(spaces, bare, strict=True)]
+        self._forms = np.array(forms, object).ravel()
+        self._lengths = np.array([len(form) for form in self._forms])
+        self._runs = np.cumsum([bool(gap) for gap in gaps])
 
     def __call__(self, masks: Masks) -> list[str]:
-        kept = masks[:, self._features] | (self._features < 0)
-        head, tail = self._margins
-        return [head + self._joined(row.tobytes()) + tail for row in kept]
-
-    def _joined(self, kept: bytes) -> str:
+        kept = masks.take(self._features, axis=1) | (self._features < 0)
+        width = kept.shape[1]
         if self._placeholder:
-            pieces = zip(kept, self._spaced, self._gaps, strict=True)
-            return "".join([piece if keep else gap + self._placeholder for keep, piece, gap in pieces])
-        if not self._glued:
-            first = kept.find(1)
-            return "" if first < 0 else "".join(compress(self._spaced, kept))[len(self._gaps[first]) :]
-        # A dropped piece's space passes to the next piece that has none, so that no two words fuse.
-        joined: list[str] = []
-        owed = ""
-        for keep, piece, gap in zip(kept, self._bare, self._gaps, strict=True):
-            owed = gap or owed
-            if keep:
-                joined += [owed if joined else "", piece]
-                owed = ""
-        return "".join(joined)
+            counts = np.full(len(kept), width)
+            forms = (2 * np.arange(width) + ~kept).ravel()
+        else:
+            counts = np.count_nonzero(kept, axis=1)
+            columns = np.flatnonzero(kept) - np.repeat(np.arange(len(kept)) * width, counts)
+            unspaced = np.diff(self._runs.take(columns), prepend=0) == 0
+            unspaced[(np.cumsum(counts) - counts)[counts > 0]] = True
+            forms = 2 * columns + unspaced
+        # One join for the batch, then cut: a linear model reads a text in little more time than this takes.
+        joined = "".join(self._forms.take(forms).tolist())
+        ends = np.r_[0, np.cumsum(self._lengths.take(forms))][np.cumsum(counts)]
+        head, tail = self._margins
+        return [head + joined[start:end] + tail for start, end in pairwise([0, *ends.tolist()])]
