@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Sequence
 from io import TextIOWrapper
 
-from mobius_explainer.commands import image, text
+from mobius_explainer.commands import compare, image, text
 
 COMMANDS = {
     "text": text,
     "image": image,
+    "compare": compare,
 }
 """Each is a module with a one-line docstring, `add_arguments(parser)` and `run(args)`."""
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,10 @@ from sparse_mobius.sampling import end_masks
 from sparse_mobius.solvers import Weighting
 from sparse_mobius.transform import DEFAULT_BUDGET
 
+if TYPE_CHECKING:
+    from mobius_explainer.compare import Comparison
+
+COMPARISON_BUDGET = 512
 QUIET_SECONDS = 2.0
 """Work shorter than this shows no progress bar."""
 
@@ -123,7 +127,12 @@ class MobiusExplainer:
             raise ValueError(f"budget={budget} is too small: nothing and everything kept take 2 calls")
         f = self.oracle(x, target, features)
         hints = {"max_order": max_order, "sparsity": sparsity, "noise": noise}
-        fit = _Fit(f, {"method": method, "weighting": weighting, "seed": seed, **hints}, self.progress)
+        return self._explain(f, budget, target_r2, method=method, weighting=weighting, seed=seed, **hints)
+
+    def _explain(
+        self, f: Oracle, budget: int | None, target_r2: float | None, **settings: Any
+    ) -> Explanation:
+        fit = _Fit(f, settings, self.progress)
         return Explanation(
             layout=f.layout,
             recovery=fit.run(budget, target_r2),
@@ -133,8 +142,43 @@ class MobiusExplainer:
             prediction=f.prediction,
             model=self.name,
             predicted_label=f.predicted_label,
-            weighting=weighting,
+            weighting=settings["weighting"],
             resume=fit,
+        )
+
+    def compare(
+        self,
+        x: Any,
+        budget: int = COMPARISON_BUDGET,
+        *,
+        target: str | int | None = None,
+        features: Any = None,
+        weighting: str = "uniform",
+        method: str = "auto",
+        seed: int = 0,
+        target_r2: float | None = None,
+        test_masks: int = 128,
+        exact_up_to: int = 12,
+    ) -> Comparison:
+        """Run this explainer, SHAP's Partition explainer and KernelSHAP on one oracle, and judge them alike.
+
+        Args:
+            budget: the most calls for each method.
+            weighting: ours: "uniform", "shapley", or "both" for a run of each.
+            test_masks: how many fresh masks each R² is measured on.
+            exact_up_to: with at most this many features, all 2^n masks give the exact Shapley values.
+        """
+        from mobius_explainer.compare.run import compare
+
+        return compare(
+            lambda: self.oracle(x, target, features),
+            lambda f, each: self._explain(f, budget, target_r2, method=method, weighting=each, seed=seed),
+            weighting,
+            budget=budget,
+            seed=seed,
+            test_masks=test_masks,
+            exact_up_to=exact_up_to,
+            progress=self.progress,
         )
 
     def attach(self, explanation: Explanation, image: Any = None) -> Explanation:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from mobius_explainer import storage
+from mobius_explainer import exports, storage
 from mobius_explainer.breakdown import (
     DISPLAY_LIMIT,
     LEVEL,
@@ -158,6 +158,14 @@ class Explanation:
         from mobius_explainer.report.report import report
 
         return report(self, max_display)
+
+    def to_shap(self, *, pixels: bool = True) -> Any:
+        """The Shapley values as a `shap.Explanation`. An image's are by pixel, or else by region."""
+        return exports.to_shap(self, pixels)
+
+    def to_shapiq(self, index: str = "k-sii", order: int = 2) -> Any:
+        """An index of `Spectrum.interactions`, or "moebius" for the terms, as `shapiq.InteractionValues`."""
+        return exports.to_shapiq(self, index, order)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, from which `from_dict` rebuilds all but the link to the model."""

@@ -10,6 +10,7 @@ from operator import index
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sparse_mobius import indices
 from sparse_mobius.arrays import Floats, Term, as_masks
 from sparse_mobius.summary import best_terms
 from sparse_mobius.terms import TermTable
@@ -82,3 +83,10 @@ class Spectrum(Mapping[Term, float]):
     def banzhaf(self) -> Floats:
         """Each feature's Banzhaf value: its mean effect over uniform masks."""
         return self.table.spread(self.coefficients * np.exp2(1.0 - self.table.orders))
+
+    def interactions(self, index: str, order: int = 2) -> Spectrum:
+        """An interaction index's non-zero values, for sets of at most `order` features and for `()`.
+
+        `index` is "faith-shap", "faith-banzhaf", "shapley-taylor" or "k-sii".
+        """
+        return Spectrum(indices.interactions(self._terms, self.n, index, order), self.n)

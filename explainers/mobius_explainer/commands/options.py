@@ -18,13 +18,15 @@ TEXT_FEATURES = ("words", "tokens", "sentences")
 IMAGE_FEATURES = ("superpixels", "attention", "grid")
 
 
-def add_shared_options(parser: ArgumentParser, model: str | None, features: tuple[str, ...]) -> None:
+def add_shared_options(
+    parser: ArgumentParser, model: str | None, features: tuple[str, ...], budget: int = DEFAULT_BUDGET
+) -> None:
     add = parser.add_argument
     default = f" (default: {model})" if model else ""
     add("--model", default=model, metavar="M", help=f"a Hugging Face name or a folder{default}")
     add("--target", metavar="T", help="the label to explain, or its index (default: the predicted one)")
     add("--features", choices=features, help=f"what is hidden and kept (default: {features[0]})")
-    add("--budget", type=int, metavar="B", help=f"the most model calls (default: {DEFAULT_BUDGET})")
+    add("--budget", type=int, metavar="B", help=f"the most model calls (default: {budget})")
     add("--method", choices=tuple(DEFAULT_BUDGETS), default="auto", help="the solver (default: auto)")
     add("--weighting", choices=WEIGHTINGS, default="uniform", help="the masks to fit best (default: uniform)")
     add("--target-r2", type=float, metavar="R2", help="stop spending calls once the fit's R² reaches this")

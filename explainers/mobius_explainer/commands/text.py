@@ -14,7 +14,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    explain_one(given_text(args), args, ("orders", "waterfall", "text"))
+
+
+def given_text(args: Namespace) -> str | tuple[str, str]:
     text = sys.stdin.read().rstrip("\r\n") if args.text == "-" else args.text
     if not text.strip():  # known without waiting for the model to load
         raise ValueError(f"the text is empty: got {text!r:.40}; give at least one word")
-    explain_one(text if args.pair is None else (text, args.pair), args, ("orders", "waterfall", "text"))
+    return text if args.pair is None else (text, args.pair)
