@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Sequence
 from io import TextIOWrapper
 
-from mobius_explainer.commands import compare, image, text
+from mobius_explainer.commands import compare, dataset, image, text
 
 COMMANDS = {
     "text": text,
     "image": image,
     "compare": compare,
+    "dataset": dataset,
 }
 """Each is a module with a one-line docstring, `add_arguments(parser)` and `run(args)`."""
 

@@ -21,6 +21,7 @@ from sparse_mobius.transform import DEFAULT_BUDGET
 
 if TYPE_CHECKING:
     from mobius_explainer.compare import Comparison
+    from mobius_explainer.datasets.results import Explanations
 
 COMPARISON_BUDGET = 512
 QUIET_SECONDS = 2.0
@@ -180,6 +181,20 @@ class MobiusExplainer:
             exact_up_to=exact_up_to,
             progress=self.progress,
         )
+
+    def explain_many(self, inputs: Any, **options: Any) -> Explanations:
+        """Explain each row of a list, a data set, a file or a folder of images.
+
+        Args:
+            column, pair_column, label_column, split, limit: which rows and columns are read.
+            out: a folder that takes each result as it is done, and from which a stopped run goes on.
+            executor: a `concurrent.futures.Executor` or a Dask client, whose workers share the rows.
+
+        The other options are those of a single call. A bad row is recorded, and the rest go on.
+        """
+        from mobius_explainer.datasets.run import explain_many
+
+        return explain_many(self, inputs, **options)
 
     def attach(self, explanation: Explanation, image: Any = None) -> Explanation:
         """Link a loaded explanation to this model, to refine it. That of an image needs the image."""

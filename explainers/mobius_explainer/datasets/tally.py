@@ -1,0 +1,166 @@
+"""One pass over a run's explanations, counting the terms that they share."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest
+from statistics import fmean
+
+from mobius_explainer.breakdown import ShownTerm
+from mobius_explainer.datasets.findings import Blamed, Findings, Mistake, Recurring
+from mobius_explainer.datasets.labels import match_labels
+from mobius_explainer.datasets.results import Explanations
+from mobius_explainer.datasets.rows import as_label
+from mobius_explainer.datasets.store import Manifest
+from mobius_explainer.explanation import Explanation
+from mobius_explainer.wording import count, one_line
+from mobius_models.layout import TextLayout
+from mobius_models.scales import find_target
+
+EXAMPLES = 3
+TERMS_BLAMED = 3
+LABELS_LISTED = 6
+PUNCTUATION = ".,;:!?\"'()[]…“”‘’«»。、，！？"
+
+
+@dataclass(slots=True)
+class _Count:
+    name: str
+    rows: int = 0
+    raising: int = 0
+    total: float = 0.0
+    strongest: list[tuple[float, int]] = field(default_factory=list)
+
+
+class _Tally:
+    """Terms are the same when their words are, in the same order, whatever their case and punctuation."""
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, tuple[str, ...]], _Count] = {}
+
+    def add(self, row: int, explanation: Explanation, terms: list[ShownTerm], sign: int, toward: str) -> None:
+        layout = explanation.layout
+        if not isinstance(layout, TextLayout):
+            return  # one image's regions are not another's
+        words = [
+            unicodedata.normalize("NFC", one_line(label).strip(PUNCTUATION) or one_line(label))
+            + " (2nd)" * span.part
+            for label, span in zip(layout.labels, layout.spans, strict=True)
+        ]
+        values = defaultdict(list)
+        for term in terms:
+            key = toward, tuple(words[feature].casefold() for feature in term.features)
+            name = " × ".join(words[feature] for feature in term.features)
+            counted = self._counts.setdefault(key, _Count(name))
+            counted.name = max(counted.name, name)  # in lower case, if it ever is
+            values[key].append(sign * term.value)
+        for key, repeats in values.items():
+            counted, value = self._counts[key], fmean(repeats)
+            counted.rows += 1
+            counted.raising += value > 0
+            counted.total += value
+            counted.strongest = nlargest(EXAMPLES, [*counted.strongest, (abs(value), -row)])
+
+    def recurring(self) -> list[Recurring]:
+        """Those in two rows or more, the largest total effect first."""
+        found = [
+            Recurring(
+                c.name, len(words), toward, c.rows, c.raising, c.total / c.rows, [-r for _, r in c.strongest]
+            )
+            for (toward, words), c in self._counts.items()
+            if c.rows > 1
+        ]
+        return sorted(found, key=lambda term: -abs(term.mean) * term.rows)
+
+
+def gather(
+    results: Explanations,
+    run: Manifest,
+    target: str | int | None,
+    true_labels: Iterable[object] | None,
+    most_terms: int,
+) -> Findings:
+    if not results.explained:
+        raise ValueError(f"there is nothing to sum up: {results}")
+    given = run.true_labels if true_labels is None else [as_label(label) for label in true_labels]
+    if true_labels is not None and len(given) != len(results):
+        raise ValueError(
+            f"true_labels must have one label for each of {len(results):,} rows; got {len(given):,}"
+        )
+    class_names = run.class_names if true_labels is None else []
+    matched = match_labels(filter(None, given), class_names, run.labels) if len(run.labels) > 1 else {}
+    target = run.settings["target"] if target is None else target
+    toward = None if target is None else run.labels[find_target(target, run.labels)]
+    toward = toward or (run.labels[-1] if run.mirrored else None)
+
+    everywhere, in_mistakes, shares = _Tally(), _Tally(), defaultdict[int, float](float)
+    mistakes, labelled, counted, r2, targets = [], 0, 0, 0.0, set()
+    for row, explanation in results.items():
+        flipped = toward not in (None, explanation.target)
+        if flipped and not run.mirrored:
+            continue
+        shown = explanation.breakdown(most_terms)
+        terms = [term for term in shown.terms if term.settled]
+        counted, r2 = counted + 1, r2 + shown.r2
+        targets.add(toward or explanation.target)
+        everywhere.add(row, explanation, terms, -1 if flipped else 1, toward or explanation.target)
+        size = sum(abs(term.value) for term in terms)
+        for term in terms:
+            shares[len(term.features)] += abs(term.value) / size
+
+        truth, predicted = matched.get(given[row] or "") if given else None, explanation.predicted_label
+        labelled += truth is not None
+        if truth not in (None, predicted):
+            # What raises the predicted label, or lowers the true one, speaks for the mistake.
+            sign = {predicted: 1, truth: -1}.get(explanation.target, 0)
+            blamed = [term for term in terms if sign * term.value > 0]
+            in_mistakes.add(row, explanation, blamed, sign, predicted)
+            named = [Blamed(t.name, sign * t.value, t.features) for t in blamed[:TERMS_BLAMED]]
+            mistakes.append(Mistake(row, truth or "", predicted, sign * explanation.prediction, named))
+    if not counted:
+        raise ValueError(f"no row was explained for {toward!r}: give that target to explain_many")
+
+    notes = [
+        f"Each row counts with those of its {most_terms} drawn terms whose sign the calls settle. "
+        f"The drawn terms have a mean R² of {r2 / counted:z.2f}."
+    ]
+    if counted < results.explained:
+        notes.append(f"Left out: {count(results.explained - counted, 'row')} explained for other labels.")
+    if len(targets) > 1:
+        notes.append("Each row explains its predicted label. Give the run a target to sign all toward one.")
+    recurring = everywhere.recurring()
+    return Findings(
+        results=results,
+        model=explanation.model,
+        target=targets.pop() if len(targets) == 1 else None,
+        scale=explanation.scale,
+        rows=counted,
+        labelled=labelled,
+        interactions=[term for term in recurring if term.order > 1],
+        words=[term for term in recurring if term.order == 1],
+        order_shares={order: shares[order] / sum(shares.values()) for order in sorted(shares)},
+        mistakes=sorted(mistakes, key=lambda mistake: -mistake.output),
+        misleading=in_mistakes.recurring(),
+        notes=notes + _label_notes(given, matched, run.labels),
+    )
+
+
+def _label_notes(given: Sequence[str | None], matched: dict[str, str], labels: list[str]) -> list[str]:
+    def listed(items: Iterable[str]) -> str:
+        names = sorted(set(items))
+        return one_line(", ".join(names[:LABELS_LISTED])) + ", …" * (len(names) > LABELS_LISTED)
+
+    if given and len(labels) == 1:
+        return ["The model gives one score and no label, so the true labels are not used."]
+    notes = []
+    if renamed := [f"{value} is {label}" for value, label in matched.items() if value != label]:
+        notes.append(f"True labels: {listed(renamed)}.")
+    if strange := [value for value in given if value is not None and value not in matched]:
+        notes.append(
+            f"Not judged: {count(len(strange), 'row')} labelled {listed(strange)}, "
+            f"as the model's labels are {listed(labels)}."
+        )
+    return notes
