@@ -52,7 +52,7 @@ def run(args: Namespace) -> None:
     findings = results.findings()
     findings.save_csv(folder / "findings.csv")
     write_atomically(folder / "report.html", findings.to_html(max(args.max_display, 25)))
-    save_figure(findings.plot(args.max_display), folder / "findings.png")
+    save_figure(findings.plot(args.max_display), folder / "findings.png")  # type: ignore[arg-type]
     print(findings.table(args.max_display))
     print(f"\n{results}. Wrote {', '.join([*FILES, *[ERRORS] * bool(results.errors)])} in {folder}")
 

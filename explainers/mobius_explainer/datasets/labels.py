@@ -1,5 +1,6 @@
 """Which of the model's labels a data set's true label stands for."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ from mobius_models.scales import find_target
 
 def match_labels(given: Iterable[str], class_names: Sequence[str], labels: Sequence[str]) -> dict[str, str]:
     """By name where it can, and by index only where nothing speaks against it. Others are left out."""
-    values = dict.fromkeys(given)
+    values = Counter(given)
     numbers = {value: number for value in values if (number := _whole_number(value)) is not None}
     names = {value: str(numbers.get(value, value)) for value in values}
     if class_names:
@@ -19,9 +20,11 @@ def match_labels(given: Iterable[str], class_names: Sequence[str], labels: Seque
         if (label := _by_name(value, labels) or _by_name(names[value], labels)) is not None
     }
     # Stars from 1 to 5 are not the indices of five labels, nor are three classes those of two.
-    indices = max(numbers.values(), default=0) < len(labels) and len(class_names) in (0, len(labels))
+    # One stray number, as in a row of totals, does not speak against the rest.
+    strays = sum(values[value] for value, i in numbers.items() if i >= len(labels))
+    indices = strays <= (0 in numbers.values()) and len(class_names) in (0, len(labels))
     if indices and not matched.keys() & numbers.keys():
-        matched |= {value: labels[i] for value, i in numbers.items() if i >= 0}
+        matched |= {value: labels[i] for value, i in numbers.items() if 0 <= i < len(labels)}
     return matched
 
 

@@ -77,7 +77,7 @@ def explain_many(
     if errors := results.errors:
         row, cause = next(iter(errors.items()))
         failed = f"{len(errors):,} of {count(len(results), 'row')} failed"
-        warnings.warn(f"{failed}. Row {row}: {one_line(cause)}", stacklevel=2)
+        warnings.warn(f"{failed}. Row {row}: {one_line(cause)}", stacklevel=3)
     return results
 
 
@@ -147,12 +147,13 @@ def _begin(store: Store, job: Job, rows: Rows, limit: int | None, place: str) ->
 
 def _same_function(job: Job, store: Store, row: Row) -> bool:
     """A module is known by its weights. A callable has to be asked, since it may hold anything."""
-    if job.explainer.classifier.module is not None or job.options["noise"]:
+    if job.explainer.classifier.module is not None:
         return True
     try:
         job.explainer.attach(Explanation.from_dict(store.read(row.number)), row.input)
     except ValueError:
-        return False
+        first, second = (job.explainer.oracle(row.input, features=job.options["features"]) for _ in range(2))
+        return first.prediction != second.prediction  # a noisy one does not even agree with itself
     return True
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from mobius_explainer.datasets.records import Unreadable, find_column, folded, no_column
+from mobius_explainer.wording import count
 
 SEPARATORS = ",;\t|"
 WHOLE_LINE = "\x1f"
@@ -30,15 +31,17 @@ def read_table(lines: Iterator[str], columns: Sequence[str]) -> Iterator[dict[st
             raise ValueError(no_column(column, names))
         places[column] = place
     width = max(place for place, name in enumerate(names) if name) + 1
+    # Spreadsheets may leave out empty cells at the end, but a lone cell is a fragment or a footnote.
+    least = max(places[columns[0]] + 1, min(width, 2))
 
     for line, cells in _rows(enumerate(chain(head[top + 1 :], lines), top + 2), separator, len(names)):
         if cells is None:
             yield Unreadable(f"line {line} has a quote that is not closed: double each quote within a text")
         elif not any(cells) or (width > 1 and cells == names):  # files joined end to end repeat their header
             continue
-        elif any(cells[len(names) :]) or len(cells) <= places[columns[0]]:
+        elif any(cells[len(names) :]) or len(cells) < least:
             yield Unreadable(
-                f"line {line} has {len(cells)} cells where the header has {len(names)}: "
+                f"line {line} has {count(len(cells), 'cell')} where the header has {len(names)}: "
                 f"a text that holds {separator!r} or a line break needs quotes"
             )
         else:
