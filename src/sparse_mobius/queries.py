@@ -1,14 +1,17 @@
 """The only place that calls f: it caches, counts, keeps to the budget and checks the replies."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparse_mobius.arrays import Floats, Masks, row_blocks
+from sparse_mobius.states import States, checked_states
 
 SetFunction = Callable[[Masks], ArrayLike]
 
@@ -24,6 +27,8 @@ class Calls:
     n: int
     packed: NDArray[np.uint8]
     values: Floats
+    states: Mapping[str, States] = field(default_factory=dict, repr=False)
+    """What else f showed of these calls. It is not saved."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -38,6 +43,8 @@ class Queries:
         """`earlier` calls are reused, and count toward the budget."""
         self.n, self.budget = n, budget
         self._f = f
+        self._observe: Callable[[Masks], tuple[ArrayLike, Mapping[str, Any]]] | None = None
+        self._states: dict[str, States] = dict(earlier.states) if earlier else {}
         self._cache: dict[bytes, float] = {}
         if earlier is not None:
             self._cache.update(zip(_keys(earlier.packed), earlier.values.tolist(), strict=True))
@@ -50,6 +57,19 @@ class Queries:
         """How many more masks can be asked for: the budget's rest, or all that are left."""
         return max(min(self.budget, 1 << self.n) - len(self), 0)
 
+    def observe(self) -> None:
+        """From now on, also keep the states that f offers beside its values."""
+        self._observe = getattr(self._f, "observe", None)
+
+    @contextmanager
+    def keeping(self, count: int) -> Iterator[None]:
+        """Within the block, `count` calls of the budget cannot be spent."""
+        self.budget -= count
+        try:
+            yield
+        finally:
+            self.budget += count
+
     def __call__(self, masks: Masks) -> Floats:
         """f on each mask. Only those not asked before are sent, in batches of bounded size."""
         keys = _keys(np.packbits(masks, axis=1))
@@ -58,7 +78,7 @@ class Queries:
             raise BudgetSpentError(f"{len(new)} new masks, with {self.remaining} calls left")
         for block in row_blocks(len(new), self.n):
             rows = new[block]
-            values = checked_values(self._f(masks[rows]), masks[rows])
+            values = checked_values(self._send(masks[rows]), masks[rows])
             self._cache.update(zip((keys[row] for row in rows), values.tolist(), strict=True))
         return np.fromiter(map(self._cache.__getitem__, keys), float, len(keys))
 
@@ -70,7 +90,19 @@ class Queries:
         """Every call so far, or those from the `start`-th on."""
         packed = np.frombuffer(b"".join(islice(self._cache, start, None)), np.uint8)
         values = np.fromiter(islice(self._cache.values(), start, None), float)
-        return Calls(self.n, packed.reshape(len(values), -(-self.n // 8)), values)
+        return Calls(
+            self.n, packed.reshape(len(values), -(-self.n // 8)), values, {} if start else dict(self._states)
+        )
+
+    def _send(self, masks: Masks) -> ArrayLike:
+        if self._observe is None:
+            return self._f(masks)
+        values, states = self._observe(masks)
+        for name, array in states.items():
+            self._states[name] = checked_states(name, array, len(self), len(masks)).after(
+                self._states.get(name)
+            )
+        return values
 
     def _new_rows(self, keys: list[bytes]) -> list[int]:
         return list({key: row for row, key in enumerate(keys) if key not in self._cache}.values())

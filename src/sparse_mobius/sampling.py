@@ -26,6 +26,20 @@ def sized_masks(n: int, sizes: Indices, rng: np.random.Generator) -> Masks:
     return rng.permuted(np.arange(n) < sizes[:, None], axis=1)
 
 
+def typical_masks(n: int, count: int, weighting: str, rng: np.random.Generator) -> Masks:
+    """Masks drawn from a weighting: uniform, or of a uniform size and each followed by its complement."""
+    if weighting == "uniform":
+        return random_masks(n, count, rng)
+    half = sized_masks(n, rng.integers(1, max(n, 2), size=-(-count // 2)), rng)
+    return np.stack([half, ~half], axis=1).reshape(-1, n)[:count]
+
+
+def distinct_rows(masks: Masks) -> Indices:
+    """The first row of each distinct mask, in order."""
+    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
+    return np.sort(np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True)[1])
+
+
 def probe_masks(n: int, count: int, rng: np.random.Generator) -> Masks:
     """Masks of all sizes, dense near both ends.
 

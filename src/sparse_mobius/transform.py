@@ -42,6 +42,7 @@ def transform(
     *,
     target_r2: float | None = None,
     earlier: Calls | None = None,
+    device: str = "cpu",
 ) -> Recovery:
     """Recover the Möbius transform of a set function from its values on masks.
 
@@ -59,6 +60,7 @@ def transform(
         seed: the same seed gives the same result. Global random states are untouched.
         target_r2: "bayes" stops spending once `r2` reaches this.
         earlier: the `calls` of a recovery of the same f, to go on from. They count toward the budget.
+        device: the torch device on which "bayes" fits.
     """
     if not callable(f):
         raise TypeError(f"f must be a function of a (batch, n) boolean array; got {type(f).__name__}")
@@ -81,6 +83,7 @@ def transform(
         weighting=weighting,
         positions=_coordinates(positions, n),
         target_r2=target_r2,
+        device=str(device),
         seed=_whole("seed", seed, least=0),
     )
     if method == "auto":

@@ -20,6 +20,7 @@ class Settings:
     positions: Floats | None = None
     target_r2: float | None = None
     seed: int = 0
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)

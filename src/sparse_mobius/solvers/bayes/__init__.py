@@ -1,34 +1,54 @@
-"""Temporary: a low-order ridge fit, so that the rest can be built while the real solver is written."""
+"""The solver for real models: predict f with a Gaussian process, then distil the prediction into terms."""
 
 import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks
-from sparse_mobius.queries import Queries
-from sparse_mobius.sampling import end_masks, random_masks
-from sparse_mobius.scores import r_squared
-from sparse_mobius.solvers import Settings, Solution
+from sparse_mobius.queries import Calls, Queries
+from sparse_mobius.sampling import distinct_rows
+from sparse_mobius.solvers import Settings, Solution, dense
+from sparse_mobius.solvers.bayes.distil import distil
+from sparse_mobius.solvers.bayes.process import Process
+from sparse_mobius.solvers.bayes.rounds import Rounds
+from sparse_mobius.solvers.bayes.search import exact_terms
 from sparse_mobius.spectrum import Spectrum
-from sparse_mobius.terms import TermTable
+
+FEWEST_CALLS = 16
+MAX_FEATURES = 4096
+MAX_CALLS = 100_000
+FIT_STEPS = 50
+
+
+def solve(queries: Queries, settings: Settings) -> Solution:
+    n = queries.n
+    if n <= dense.MAX_FEATURES and 1 << n <= queries.budget:
+        return dense.solve(queries, settings)
+    if queries.budget < FEWEST_CALLS:
+        least = min(FEWEST_CALLS, 1 << n)
+        raise ValueError(f"budget={queries.budget} is too small: {n} features need at least {least} calls")
+    _check_size(n, queries.budget)
+    return Rounds(queries, settings).run()
 
 
 def fit_calls(masks: Masks, values: Floats, settings: Settings) -> Spectrum:
     n = masks.shape[1]
-    terms = [(), *((i,) for i in range(n)), *((i, j) for i in range(n) for j in range(i + 1, min(i + 3, n)))]
-    terms += [(i, i + 1, i + 2) for i in range(n - 2)]
-    ends = (masks.all(1) | ~masks.any(1)) * 1e4 + 1
-    a = TermTable(terms, n).kept(masks) * ends[:, None]
-    return Spectrum(
-        zip(terms, np.linalg.solve(a.T @ a + np.eye(len(terms)), a.T @ (values * ends)), strict=True), n
-    )
+    if (
+        n <= dense.MAX_FEATURES
+        and not settings.max_order
+        and len(distinct_rows(masks)) == len(masks) == 1 << n
+    ):
+        earlier = Calls(n, np.packbits(masks, axis=1), values)
+        return dense.solve(Queries(lambda masks: [], n, len(masks), earlier), settings).spectrum
+    _check_size(n, len(masks))
+    if (terms := exact_terms(masks, values, settings.max_order)) is not None:
+        return Spectrum(terms, n)
+    rng = np.random.default_rng(settings.seed)
+    process, calls = Process(n, settings, rng), Calls(n, np.packbits(masks, axis=1), values)
+    return distil(lambda free: process.predict(calls, free, FIT_STEPS), calls, settings, rng)
 
 
-def solve(queries: Queries, settings: Settings) -> Solution:
-    rng = np.random.default_rng([settings.seed, len(queries)])
-    queries(end_masks(queries.n))
-    queries(queries.unseen(random_masks(queries.n, 4 * queries.remaining, rng))[: queries.remaining])
-    calls = queries.calls()
-    cut = len(calls) * 4 // 5
-    early = fit_calls(calls.masks[:cut], calls.values[:cut], settings)(calls.masks)
-    errors = np.where(np.arange(len(calls)) < cut, np.nan, calls.values - early)
-    r2 = r_squared(calls.values[cut:], early[cut:])
-    return Solution(fit_calls(calls.masks, calls.values, settings), r2, False, errors=errors)
+def _check_size(n: int, calls: int) -> None:
+    if n > MAX_FEATURES or calls > MAX_CALLS:
+        raise ValueError(
+            f"the bayes solver takes at most {MAX_FEATURES:,} features and {MAX_CALLS:,} calls; "
+            f"got {n:,} and {calls:,}"
+        )

@@ -1,0 +1,19 @@
+"""The logits of a many-class model, the first column being the explained class."""
+
+import torch
+from torch import Tensor
+
+COMPONENTS = 6
+
+
+def log_odds(logits: Tensor) -> Tensor:
+    return logits[:, 0] - logits[:, 1:].logsumexp(1)
+
+
+def components(logits: Tensor, count: int = COMPONENTS) -> Tensor:
+    """(calls, at most `count`): the main ways in which the likely rivals vary among themselves."""
+    chance = logits[:, 1:].softmax(1).mean(0)
+    rivals = logits[:, 1:] - logits[:, 1:].mean(0)
+    contrasts = (rivals - (rivals @ chance)[:, None]) * chance.sqrt()
+    left, sizes, _ = torch.linalg.svd(contrasts, full_matrices=False)
+    return (left * sizes)[:, : min(count, int((sizes > 0.05 * sizes[0]).sum()))]  # type: ignore[no-any-return]

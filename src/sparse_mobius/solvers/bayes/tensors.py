@@ -1,0 +1,51 @@
+"""The solver's tensors: float32 on one device, whatever defaults the user has given torch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from sparse_mobius.arrays import Floats, Masks
+
+
+def as_tensor(array: ArrayLike, device: torch.device | str) -> Tensor:
+    return torch.from_numpy(np.array(array, np.float32)).to(device)
+
+
+def as_signs(masks: Masks, device: torch.device | str) -> Tensor:
+    """+1 where a feature is kept and -1 where it is hidden."""
+    return as_tensor(masks, device).mul_(2).sub_(1)
+
+
+def as_floats(tensor: Tensor) -> Floats:
+    return tensor.detach().cpu().numpy().astype(float)
+
+
+def block_slices(rows: int, width: int, device: torch.device, least: int = 256) -> list[slice]:
+    """Blocks of rows for work that takes `width` numbers a row: a CPU's cache full, or a GPU kept busy."""
+    step = max((1 << (19 if device.type == "cpu" else 25)) // width, least)
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+@contextmanager
+def own_modes() -> Iterator[None]:
+    """Undo what the caller may have switched on for the model's sake. f itself is called outside."""
+    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+        with torch.autocast("cuda", enabled=False) if torch.cuda.is_initialized() else nullcontext():  # type: ignore[no-untyped-call]
+            yield
+
+
+def cholesky(covariance: Tensor) -> Tensor:
+    """The lower factor. Where rounding has made the matrix indefinite, its diagonal is raised in place."""
+    jitter = 1e-5
+    while True:
+        factor, failed = torch.linalg.cholesky_ex(covariance)
+        if not failed.any():
+            return factor  # type: ignore[no-any-return]
+        if jitter > 1:
+            raise FloatingPointError("the fit diverged: its covariance is not finite")
+        covariance.diagonal(dim1=-2, dim2=-1).mul_(1 + jitter)
+        jitter *= 10

@@ -1,0 +1,64 @@
+"""A learned monotone map from f's values to a scale on which they are Gaussian.
+
+A classifier saturates even in log-odds. Under the warp, that bend needs no interactions to explain it.
+"""
+
+from dataclasses import dataclass
+from math import pi, sqrt
+
+import torch
+from torch import Tensor
+
+from sparse_mobius.solvers.bayes.sampler import Parameters, Prior
+
+PIECES = 16
+SMOOTHNESS = 10.0
+
+PRIORS = {"warp": Prior([0.0] * PIECES, 0.5)}
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Piecewise linear through the points (values, latents), and straight on past both ends."""
+
+    values: Tensor
+    latents: Tensor
+
+    def expect(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """The expected value and slope of the inverse map, for normal latents."""
+        slopes = self.values.diff() / self.latents.diff()
+        bends, spread = slopes.diff(), variance.clamp(min=1e-8).sqrt()
+        past = ((mean[:, None] - self.latents[1:-1]) / spread[:, None]).clamp(min=-8)
+        chance = torch.special.ndtr(past)
+        excess = past * chance + torch.exp(-past.clamp(max=8).square() / 2) / sqrt(2 * pi)
+        value = self.values[0] + slopes[0] * (mean - self.latents[0]) + spread * (excess @ bends)
+        return value, slopes[0] + chance @ bends
+
+
+class Warper:
+    """Warps one set of values, for any setting of the parameters."""
+
+    def __init__(self, values: Tensor) -> None:
+        low, span = values.min(), (values.max() - values.min()).clamp(min=1e-6)
+        steps = torch.arange(PIECES + 1, device=values.device, dtype=values.dtype)
+        self._knots, place = low + span * steps / PIECES, (values - low) / span * PIECES
+        self._ramps = (place[:, None] - steps[:-1]).clamp(0, 1)
+        self._piece = place.long().clamp(max=PIECES - 1)
+        crowding = torch.bincount(self._piece, minlength=PIECES)
+        # Values that pile up at an end are saturated: start from a warp that is steep at both.
+        saturates = crowding[[0, -1]].max() > len(values) / PIECES
+        self._shape = -0.7 * torch.log(1 - 0.9 * ((2 * steps[:-1] + 1) / PIECES - 1) ** 2) * saturates
+
+    def __call__(self, v: Parameters) -> tuple[Tensor, Warp]:
+        """The latents, with mean 0 and variance 1, and the map that gave them."""
+        rise = (self._shape + v["warp"]).exp()
+        warped = self._ramps @ rise
+        centre, spread = warped.mean(), warped.std() + 1e-3
+        knots = torch.cat([rise.new_zeros(1), rise.cumsum(0)])
+        return (warped - centre) / spread, Warp(self._knots, (knots - centre) / spread)
+
+    def cost(self, v: Parameters, warp: Warp, rows: Tensor) -> Tensor:
+        """What the warp adds to the negative log posterior: its Jacobian on these rows, and its roughness."""
+        return (
+            SMOOTHNESS * v["warp"].diff().square().sum() - warp.latents.diff().log()[self._piece[rows]].sum()
+        )
