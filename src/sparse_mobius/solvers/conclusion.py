@@ -33,6 +33,11 @@ def reserve(queries: Queries) -> int:
     return min(max(queries.budget // 5, FEWEST_PROBES + 8), SCORING_CALLS + PROBES, queries.budget)
 
 
+def table_within(queries: Queries, settings: Settings, calls: int) -> bool:
+    """Whether the whole table takes at most this many calls. It is no answer for a noisy f."""
+    return 1 << queries.n <= min(calls, queries.budget, 1 << dense.MAX_FEATURES) and not settings.noise
+
+
 def confirm(
     queries: Queries, terms: Mapping[Term, float], settings: Settings, agreed: int = 0, since: int = 0
 ) -> Solution | None:
@@ -77,8 +82,7 @@ def conclude(queries: Queries, terms: Mapping[Term, float], settings: Settings, 
     `reason` is a sentence on why the solver stopped. By default it ran out of calls.
     """
     n = queries.n
-    affordable = min(queries.budget, max(4 * len(queries), 4 * BAYES_CALLS), 1 << dense.MAX_FEATURES)
-    if 1 << n <= affordable and not settings.noise:
+    if table_within(queries, settings, 4 * max(len(queries), BAYES_CALLS)):
         return dense.solve(queries, settings)
     _ask(queries, end_masks(n), 2)
     before = len(queries)
@@ -182,7 +186,7 @@ def _is_complete(queries: Queries) -> bool:
 
 def _message(queries: Queries, reason: str, held_out: int) -> str:
     if not reason and queries.budget == CALL_CEILING:
-        reason = f"Stopped at the ceiling of {CALL_CEILING:,} calls: f may not be sparse."
+        reason = f"Going on would pass the ceiling of {CALL_CEILING:,} calls: f may not be sparse."
     elif not reason:
         reason = f"The budget of {queries.budget:,} calls was too small to find and confirm every term."
     if held_out < 2:

@@ -5,66 +5,94 @@ Groups are added one at a time, each sized for the terms that are left, until ev
 
 import numpy as np
 
-from sparse_mobius.arrays import Floats
+from sparse_mobius.arrays import Floats, Term
 from sparse_mobius.queries import Queries
 from sparse_mobius.solvers import Settings, Solution
-from sparse_mobius.solvers.conclusion import PROBES, conclude, confirm
-from sparse_mobius.solvers.smt.hashing import noise_gain
+from sparse_mobius.solvers.conclusion import PROBES, conclude, confirm, table_within
+from sparse_mobius.solvers.smt.hashing import Group, noise_gain
 from sparse_mobius.solvers.smt.noisy import above_noise, call_noise, peel_noisy
 from sparse_mobius.solvers.smt.peeling import Peeler
-from sparse_mobius.solvers.smt.planning import Planner
+from sparse_mobius.solvers.smt.planning import MAX_BITS, Planner
 
-MAX_GROUPS = 200
-PATIENCE, PATIENCE_NOISY = 8, 4
-"""How many groups in a row may bring next to no new terms."""
-WASTED_CALLS = 200_000
-"""How many calls they may take."""
+MAX_GROUPS, MAX_NOISY_GROUPS = 200, 16
+FAIR_YIELD, FAIR_YIELD_AT_CEILING = 0.05, 0.15
+"""New terms for each bin of a group, below which the group is wasted."""
+PATIENCE = 8
+"""How many groups in a row may be wasted."""
+WASTED_CALLS, WASTED_CALLS_A_TERM = 100_000, 50
+"""How many calls they may take: this many, or more for an f with many terms."""
 
 
 def solve(queries: Queries, settings: Settings) -> Solution:
-    if 1 << queries.n <= min(queries.budget, PROBES):
+    if table_within(queries, settings, PROBES):
         return conclude(queries, {}, settings)  # the final check alone would ask for the whole table
     planner, peeler = Planner(queries, settings), Peeler()
+    left = planner.survey.unexplained({})
+    progress = _Progress(left, settings.sparsity or 0, MAX_NOISY_GROUPS if planner.noise else MAX_GROUPS)
     # Calls in a group agree with the terms once its bins are empty. Only the others need a look.
     since = len(queries)
-    left = planner.survey.unexplained({})
-    stalls = wasted = most = 0
-    least = float(np.linalg.norm(left))
     reason = "Peeling stalled: f is not sparse, or its terms are too alike to hash apart."
-    patience = PATIENCE_NOISY if planner.noise else PATIENCE
-    while stalls < patience and wasted < WASTED_CALLS and len(peeler.groups) < MAX_GROUPS:
-        start = len(queries)
-        group = planner.next_group(peeler.terms, left, stalls)
+    while progress.goes_on() and not table_within(queries, settings, 4 * len(queries)):
+        group = planner.next_group(peeler.terms, left, progress.stalls)
         if group is None:
             reason = planner.reason
             break
         peeler.add(group)
-        emptied = _peel(peeler, planner, settings)
-        left = planner.survey.unexplained(peeler.terms)
-        if emptied and planner.noise and _is_noise(left, planner.noise):
-            reason = f"f is noisy, or not sparse: about {planner.noise:.2g} of each call is unexplained."
-            break
-        if emptied and not planner.noise:
+        if planner.noise:
+            if (terms := _peel_to_noise(queries, peeler, planner, settings)) is not None:
+                reason = f"f is noisy, or not sparse: about {planner.noise:.2g} of each call is unexplained."
+                return conclude(queries, terms, settings, reason)
+        elif peeler.peel(planner.tolerance, planner.max_order or queries.n):
             if solution := confirm(queries, peeler.terms, settings, len(queries), since):
                 return solution
             since = len(queries)
-
-        misfit = float(np.linalg.norm(left))
-        progress = len(peeler.terms) - most > 0.01 * len(group.bins) or misfit < 0.9 * least
-        stalls, wasted = (0, 0) if progress else (stalls + 1, wasted + len(queries) - start)
-        most, least = max(most, len(peeler.terms)), min(least, misfit)
+        left = planner.survey.unexplained(peeler.terms)
+        progress.note(group, len(peeler.terms), left)
     terms = above_noise(peeler.terms, queries.calls(), planner.noise) if planner.noise else peeler.terms
     return conclude(queries, terms, settings, reason)
 
 
-def _peel(peeler: Peeler, planner: Planner, settings: Settings) -> bool:
-    if not planner.noise:
-        return peeler.peel(planner.tolerance, planner.max_order or peeler.groups[0].n)
+def _peel_to_noise(
+    queries: Queries, peeler: Peeler, planner: Planner, settings: Settings
+) -> dict[Term, float] | None:
+    """Peel noisy bins, and return the refitted terms if they leave nothing but noise."""
     if not settings.noise:
-        peel_noisy(peeler, lambda group: planner.noise * noise_gain(group.bits))
-        planner.noise = call_noise(peeler.groups, planner.noise)
-    return peel_noisy(peeler, lambda group: planner.noise * noise_gain(group.bits))
+        planner.noise = call_noise(peeler.groups, planner.rough_noise)
+    noise = planner.noise
+    emptied = peel_noisy(peeler, lambda group: noise * noise_gain(group.bits))
+    left = planner.survey.unexplained(peeler.terms)
+    if not left.size or np.mean(left**2) > (5 * noise) ** 2:
+        return None
+    terms = above_noise(peeler.terms, queries.calls(), noise)
+    # Many small errors in the values can keep bins loud, which the refit mends.
+    done = planner.survey.is_noise(planner.survey.unexplained(terms), noise, closely=not emptied)
+    return terms if done else None
 
 
-def _is_noise(left: Floats, noise: float) -> bool:
-    return bool(np.linalg.norm(left, axis=1).max() <= noise * (left.shape[1] ** 0.5 + 4))
+class _Progress:
+    """Tells peeling that gets somewhere from peeling that only spends calls."""
+
+    def __init__(self, left: Floats, sparsity: int, groups: int) -> None:
+        self.stalls = self._wasted = self._most = 0
+        self._sparsity, self._groups_left = sparsity, groups
+        self._first = self._least = self._variation(left)
+
+    def note(self, group: Group, terms: int, left: Floats) -> None:
+        variation = self._variation(left)
+        fair = FAIR_YIELD if group.bits < MAX_BITS else FAIR_YIELD_AT_CEILING
+        # A dense f yields terms too, but few for its bins, and taking them out leaves more than before.
+        if terms - self._most > fair * len(group.bins) and variation <= 1.5 * self._first:
+            self.stalls = self._wasted = 0
+        else:
+            self.stalls = 0 if variation < 0.9 * self._least else self.stalls + 1
+            self._wasted += group.bins.size
+        self._most, self._least = max(self._most, terms), min(self._least, variation)
+        self._groups_left -= 1
+
+    def goes_on(self) -> bool:
+        allowance = max(WASTED_CALLS, WASTED_CALLS_A_TERM * max(self._sparsity, self._most))
+        return self.stalls < PATIENCE and self._wasted < allowance and self._groups_left > 0
+
+    @staticmethod
+    def _variation(left: Floats) -> float:
+        return float(np.linalg.norm(np.diff(left)))

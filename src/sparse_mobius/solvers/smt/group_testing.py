@@ -9,8 +9,8 @@ from sparse_mobius.arrays import Floats, Masks, Term
 from sparse_mobius.sampling import sized_masks
 from sparse_mobius.solvers.smt.hashing import Group, as_numbers, single_features
 
-SEARCH_STEPS = 600
-"""A bin whose tests leave more to try than this waits for another group."""
+SEARCH_STEPS, MAX_FITS = 300, 32
+"""A bin whose tests leave more to try than this, or more terms that fit, waits for another group."""
 
 
 def pool_share(order: float) -> float:
@@ -76,6 +76,8 @@ class Decoder:
         for _ in range(SEARCH_STEPS + 4 * len(positive)):
             if not stack:
                 return terms
+            if len(terms) >= MAX_FITS:
+                break
             chosen, unexplained, suspects = stack.pop()
             if unexplained:
                 options = suspects & next(pool for row, pool in positive if row & unexplained)

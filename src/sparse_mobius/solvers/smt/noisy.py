@@ -25,15 +25,14 @@ SLACK = 0.05
 
 def peel_noisy(peeler: Peeler, noise: BinNoise) -> bool:
     """Peel until no new term shows. True if every bin is down to its noise."""
-    tried: set[Term] = set()
+    counts = [-1, len(peeler.terms)]
     for _ in range(MAX_PASSES):
-        before = len(tried)
         for group in peeler.groups:
-            changes = _singletons(group, noise(group))
-            tried.update(changes)
-            peeler.take(changes)
+            peeler.take(_singletons(group, noise(group)))
         _refit(peeler, noise)
-        if len(tried) == before:
+        counts.append(len(peeler.terms))
+        # A pass that only mends values may free a term for the next.
+        if counts[-1] <= max(counts[:-2]):
             break
     return not any(_loud(group.bins, noise(group), SIGMAS + 1).any() for group in peeler.groups)
 

@@ -8,7 +8,7 @@ from sparse_mobius.arrays import Floats, Masks, Term
 from sparse_mobius.solvers.smt.group_testing import Decoder
 from sparse_mobius.solvers.smt.hashing import Group, as_numbers
 
-MAX_PASSES = 100
+MAX_PASSES = 40
 
 
 class Peeler:
@@ -66,22 +66,22 @@ class Peeler:
         return [np.abs(group.bins) > tolerance for group in self.groups]
 
     def _plausible(self, terms: list[Term], source: Group, filled: list[Masks]) -> list[Term]:
-        """The terms that no other group rules out: a term cannot sit in a zeroton."""
-        clear = set(terms)
-        for group, cells in zip(reversed(self.groups), reversed(filled), strict=True):
-            if group is source or not terms:
-                continue
-            places = [divmod(group.signature(term), len(cells)) for term in terms]
-            left = []
-            for term, (positive, j) in zip(terms, places, strict=True):
+        """The terms that the other groups bear out best. A term cannot sit in a zeroton, or an empty cell.
+
+        Terms that cancel leave both, so one zeroton among many groups is no veto, and cells only break ties.
+        """
+        others = [pair for pair in zip(self.groups, filled, strict=True) if pair[0] is not source]
+        zerotons, gaps = dict.fromkeys(terms, 0), set()
+        for term in terms:
+            for group, cells in others:
+                positive, j = divmod(group.signature(term), len(cells))
                 seen = int.from_bytes(np.packbits(cells[j], bitorder="little").tobytes(), "little")
-                if seen:
-                    left.append(term)
+                zerotons[term] += not seen
                 if (seen | positive).bit_count() < cells.shape[1]:
-                    clear.discard(term)
-            terms = left
-        # An empty cell can be two terms that cancel, so it only settles ties.
-        return terms if len(terms) == 1 else [term for term in terms if term in clear]
+                    gaps.add(term)
+        fewest = min([*zerotons.values(), len(others) // 2])
+        best = [term for term in terms if zerotons[term] == fewest]
+        return best if len(best) == 1 else [term for term in best if term not in gaps]
 
 
 def sightings(group: Group, tolerance: float) -> Iterator[tuple[int, float]]:

@@ -13,11 +13,12 @@ from sparse_mobius.solvers.smt.group_testing import hash_rows, pooled_tests, row
 from sparse_mobius.solvers.smt.hashing import Group, bin_tolerance, noise_gain
 from sparse_mobius.solvers.smt.survey import Survey, noise_floor
 
-MAX_BITS = 15
+TRIAL_BITS, MAX_BITS = 11, 15
+"""Past 2^TRIAL_BITS bins, H grows only for an f that looks sparse or is said to be."""
 MAX_MASK_BYTES = 1 << 28
 """Every call is kept, as n bits."""
 FILLED, FILLED_FOR_SINGLETONS = 0.9, 0.7
-"""H grows until at most this share of the bins is filled. With noise or equal values, pairs are unreadable."""
+"""H grows until at most this share of the bins is filled. Noise or equal values hide pairs."""
 REDUNDANCY, REDUNDANCY_UNKNOWN_ORDER, REDUNDANCY_NOISY = 1.3, 1.7, 3.5
 """Tests for each bit that it takes to name a term."""
 
@@ -27,12 +28,14 @@ class Planner:
         self._queries, self._sparsity = queries, settings.sparsity
         self._rng = np.random.default_rng(settings.seed)
         self.max_order = settings.max_order
-        self.noise = settings.noise or 0.0
         self._last_bits = 0
         self.reason = ""
         """Why there was no next group. Empty if the budget ran out."""
+        self.rough_noise = settings.noise or 0.0
         if settings.noise is None:
-            self.noise = noise_floor(queries, self._affordable_bits(8), self._rng)
+            bits = min((self._spare() // 16).bit_length(), MAX_BITS)
+            self.rough_noise = noise_floor(queries, bits, self._rng)
+        self.noise = self.rough_noise
         self.survey = Survey(queries, self._spare() // 8, self._rng)
         self.tolerance = bin_tolerance(queries.calls().values)
 
@@ -53,12 +56,12 @@ class Planner:
         first_test, hashes = np.arange(n)[None] == 0 if individual else pools[:1], pools[1:]
 
         def width(bits: int) -> int:
-            return n if individual else max(rows - bits, 4)
+            return n if individual else max(rows - bits, bits + 2)
 
         affordable = [b for b in range(1, len(hashes) + 1) if (1 + width(b)) << b <= self._spare()]
         hashes = self._enough_rows(hashes[: len(affordable)], first_test, terms, stalls)
         if not len(hashes):
-            self.reason = self._reason(len(affordable))
+            self.reason = self.reason or self._reason(len(affordable))
             return None
         tests = None
         if not individual:
@@ -98,16 +101,20 @@ class Planner:
             self._measure(sketch)
             sketch.subtract(terms, values)
             floor = self.tolerance + 3.5 * self.noise * noise_gain(bits)
-            filled = (np.abs(sketch.bins).max(1) > floor)[sketch.reachable()].mean()
+            heights = np.abs(sketch.bins).max(1)
+            filled = (heights > floor)[sketch.reachable()].mean()
+            # A sparse f has a gap between its terms and nothing. A smooth one has ever more, ever smaller.
+            fading = np.sum(heights > 4 * floor) < 0.7 * np.sum(heights > floor)
+            if (fading or self.noise) and bits > TRIAL_BITS and not self._sparsity:
+                self.reason = "f does not look sparse: small terms fill the bins. Give `sparsity` to go on."
+                return hashes[:0]
             if filled <= (target if bits >= expected else target / 2):
                 return hashes[:bits]
-        return hashes if filled < 1 or terms else hashes[:0]
+        # The calls that are left allow no more bins. A crowded group may still help the others along.
+        return hashes if filled < 0.98 or (terms and len(hashes) <= TRIAL_BITS) else hashes[:0]
 
     def _measure(self, group: Group) -> None:
         self.tolerance = max(self.tolerance, bin_tolerance(group.measure(self._queries)))
-
-    def _affordable_bits(self, calls_a_bin: int) -> int:
-        return min(max((self._spare() // calls_a_bin).bit_length() - 1, 0), MAX_BITS)
 
     def _spare(self) -> int:
         return max(min(self._queries.remaining - reserve(self._queries), self._room()), 0)
@@ -119,5 +126,7 @@ class Planner:
         if bits == MAX_BITS:
             return f"f is not sparse: its terms fill all {1 << MAX_BITS:,} bins, which is the ceiling."
         if self._spare() == self._room():
-            return f"Stopped at the ceiling of {MAX_MASK_BYTES >> 20} MB of masks: f may not be sparse."
+            return (
+                f"Going on would pass the ceiling of {MAX_MASK_BYTES >> 20} MB of masks: f may not be sparse."
+            )
         return ""

@@ -33,6 +33,15 @@ class Survey:
         left = self._values - Spectrum(terms, self._masks.shape[1])(self._masks)
         return left.reshape(len(self._rates), -1)
 
+    def is_noise(self, left: Floats, noise: float, closely: bool) -> bool:
+        """Whether noise accounts for what is unexplained at each rate and, if asked, closely over all."""
+        # A mask drawn twice has the same noise both times.
+        distinct = np.zeros(left.shape, bool)
+        distinct.flat[np.unique(np.packbits(self._masks, axis=1), axis=0, return_index=True)[1]] = True
+        energy, counts = np.sum((left / noise) ** 2, 1, where=distinct), distinct.sum(1)
+        at_each_rate = (np.sqrt(energy) <= np.sqrt(counts) + 4).all()
+        return bool(at_each_rate and not (closely and energy.sum() > 1.2 * counts.sum()))
+
     def order(self, left: Floats, floor: float) -> float | None:
         """The typical order of what is unexplained, if anything varies by more than the floor."""
         if left.shape[1] < 2 or left.std(1).max() <= floor:
