@@ -40,10 +40,13 @@ def superpixels(view: View, count: int = SUPERPIXELS) -> Any:
     from skimage.segmentation import slic
 
     small = shrunk(view.pixels, WORKING_SIDE)
-    # SLIC starts from a square grid and merges slivers, so it gives fewer regions than it is asked for.
+    side = np.sqrt(small.shape[0] * small.shape[1] / count)
+    # Smoothing keeps texture from fraying the borders. Small pieces are kept, not merged across an edge.
+    settings = {"compactness": 20, "sigma": side / 18, "min_size_factor": 0.25, "start_label": 0}
+    # SLIC starts from a square grid, so it seldom gives as many regions as it is asked for.
     tries = []
-    for asked in (1.25, 1.0, 1.6, 2.0):
-        tries.append(slic(small, n_segments=round(count * asked), compactness=20, sigma=1, start_label=0))
+    for asked in (1.1, 0.9, 1.3, 1.6):
+        tries.append(slic(small, n_segments=round(count * asked), **settings))
         if abs(tries[-1].max() + 1 - count) <= 0.15 * count:
             break
     return resampled(min(tries, key=lambda labels: abs(labels.max() + 1 - count)), view.pixels.shape[:2])
