@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sqlite3
 import unicodedata
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from heapq import nlargest
+from itertools import groupby
 from statistics import fmean
 
-from mobius_explainer.breakdown import ShownTerm
+from mobius_explainer.breakdown import ShownTerm, term_name
 from mobius_explainer.datasets.findings import Blamed, Findings, Mistake, Recurring
 from mobius_explainer.datasets.labels import match_labels
 from mobius_explainer.datasets.results import Explanations
@@ -26,20 +28,16 @@ LABELS_LISTED = 6
 PUNCTUATION = ".,;:!?\"'()[]…“”‘’«»。、，！？"
 
 
-@dataclass(slots=True)
-class _Count:
-    name: str
-    rows: int = 0
-    raising: int = 0
-    total: float = 0.0
-    strongest: list[tuple[float, int]] = field(default_factory=list)
-
-
 class _Tally:
-    """Terms are the same when their words are, in the same order, whatever their case and punctuation."""
+    """Terms are the same when their words are, in the same order, whatever their case and punctuation.
+
+    Most occur once, and there are ten for each row, so they wait in a temporary database and not in memory.
+    """
 
     def __init__(self) -> None:
-        self._counts: dict[tuple[str, tuple[str, ...]], _Count] = {}
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE terms (toward, key, size, name, row, value)")
+        weakref.finalize(self, self._database.close)
 
     def add(self, row: int, explanation: Explanation, terms: list[ShownTerm], sign: int, toward: str) -> None:
         layout = explanation.layout
@@ -50,29 +48,25 @@ class _Tally:
             + " (2nd)" * span.part
             for label, span in zip(layout.labels, layout.spans, strict=True)
         ]
-        values = defaultdict(list)
         for term in terms:
-            key = toward, tuple(words[feature].casefold() for feature in term.features)
-            name = " × ".join(words[feature] for feature in term.features)
-            counted = self._counts.setdefault(key, _Count(name))
-            counted.name = max(counted.name, name)  # in lower case, if it ever is
-            values[key].append(sign * term.value)
-        for key, repeats in values.items():
-            counted, value = self._counts[key], fmean(repeats)
-            counted.rows += 1
-            counted.raising += value > 0
-            counted.total += value
-            counted.strongest = nlargest(EXAMPLES, [*counted.strongest, (abs(value), -row)])
+            name = term_name(term.features, words)
+            record = toward, name.casefold(), len(term.features), name, row, sign * term.value
+            self._database.execute("INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?)", record)
 
     def recurring(self) -> list[Recurring]:
-        """Those in two rows or more, the largest total effect first."""
-        found = [
-            Recurring(
-                c.name, len(words), toward, c.rows, c.raising, c.total / c.rows, [-r for _, r in c.strongest]
-            )
-            for (toward, words), c in self._counts.items()
-            if c.rows > 1
-        ]
+        """Those in two rows or more, the largest total effect first. A row counts once."""
+        by_row = self._database.execute(
+            "SELECT toward, key, size, max(name), row, avg(value) FROM terms "
+            "GROUP BY toward, key, size, row ORDER BY toward, key, size, row"
+        )
+        found = []
+        for (toward, _, order), group in groupby(by_row, lambda record: record[:3]):
+            *_, names, rows, values = zip(*group, strict=True)
+            if len(rows) > 1:
+                strongest = nlargest(EXAMPLES, zip(rows, values, strict=True), key=lambda pair: abs(pair[1]))
+                raising, examples = sum(value > 0 for value in values), [row for row, _ in strongest]
+                name = max(names)  # in lower case, if it ever is
+                found.append(Recurring(name, order, toward, len(rows), raising, fmean(values), examples))
         return sorted(found, key=lambda term: -abs(term.mean) * term.rows)
 
 
