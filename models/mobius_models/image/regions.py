@@ -44,12 +44,15 @@ def superpixels(view: View, count: int = SUPERPIXELS) -> Any:
     # Smoothing keeps texture from fraying the borders. Small pieces are kept, not merged across an edge.
     settings = {"compactness": 20, "sigma": side / 18, "min_size_factor": 0.25, "start_label": 0}
     # SLIC starts from a square grid, so it seldom gives as many regions as it is asked for.
-    tries = []
-    for asked in (1.1, 0.9, 1.3, 1.6):
-        tries.append(slic(small, n_segments=round(count * asked), **settings))
-        if abs(tries[-1].max() + 1 - count) <= 0.15 * count:
+    asked, tries = 1.1 * count, {}
+    for _ in range(4):
+        labels = slic(small, n_segments=max(round(asked), 1), **settings)
+        ratio = (labels.max() + 1) / count
+        tries[abs(ratio - 1)] = labels
+        if min(tries) <= 0.15:
             break
-    return resampled(min(tries, key=lambda labels: abs(labels.max() + 1 - count)), view.pixels.shape[:2])
+        asked /= ratio
+    return resampled(tries[min(tries)], view.pixels.shape[:2])
 
 
 def grid(view: View) -> Any:
