@@ -95,10 +95,7 @@ def test_partition_is_what_shap_gives_with_its_own_text_masker():
     text = "good , but never dull . a fine film"
 
     def model(texts):
-        words = [set(text.split()) for text in texts]
-        return np.array(
-            [("good" in w) + 3.0 * ({"never", "dull", "film"} <= w) - ("dull" in w) for w in words]
-        )
+        return np.array([("good" in t) + 3.0 * ("never" in t) * ("dull" in t) * ("film" in t) for t in texts])
 
     theirs = shap.Explainer(model, shap.maskers.Text(" "))([text], max_evals=512, silent=True).values[0]
     ours = MobiusExplainer(model).compare(text, 512).results[PARTITION]

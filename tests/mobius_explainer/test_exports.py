@@ -80,7 +80,7 @@ def test_shapiq_plots_the_interactions(shapiq, plt, plot):
     explanation = demo()
     getattr(explanation.to_shapiq(), plot)(feature_names=explanation.features, show=False)
     drawn = " ".join(text.get_text() for text in plt.gcf().findobj(matplotlib.text.Text))
-    assert "never" in drawn
+    assert "nev" in drawn  # some of its plots abbreviate
 
 
 def test_shapiq_plots_shapley_values_on_the_sentence(shapiq):

@@ -21,24 +21,20 @@ Merges = list[tuple[int, int]]
 """A tree as scipy numbers it: the leaves are 0 to n - 1, and the i-th merge makes node n + i."""
 
 CALLS_PER_FEATURE = 6
-"""With fewer, KernelSHAP's plain regression is unstable, and it does better on a selection of features."""
+"""With fewer, KernelSHAP's plain regression is unstable, and loses to one on selected features."""
 
 
-def partition_shap(f: Oracle, queries: Queries, seed: int) -> Floats:
+def _partition_of_input(f: Oracle, queries: Queries, seed: int) -> Floats:
     """SHAP's default for text and images: Owen values on a tree of the features."""
     if f.n == 1:  # there is no tree, and nothing to estimate
-        return kernel_shap(f, queries, seed)
+        return _kernel(queries, seed)
     merges = _text_tree(f.layout) if isinstance(f.layout, TextLayout) else _picture_tree(f.positions)
     return _partition(queries, merges, seed)
 
 
-def kernel_shap(f: Oracle, queries: Queries, seed: int) -> Floats:
-    return _kernel(queries, seed)
-
-
 BASELINES: dict[str, Callable[[Oracle, Queries, int], Floats]] = {
-    "SHAP Partition": partition_shap,
-    "KernelSHAP": kernel_shap,
+    "SHAP Partition": _partition_of_input,
+    "KernelSHAP": lambda _, queries, seed: _kernel(queries, seed),
 }
 
 
@@ -66,9 +62,10 @@ def _partition(queries: Queries, merges: Merges, seed: int) -> Floats:
 
 def _kernel(queries: Queries, seed: int) -> Floats:
     shap, n, budget = optional_package("shap"), queries.n, queries.budget
-    # By default it sets all but 10 scores to zero, however many calls it has.
-    plain = budget >= min(CALLS_PER_FEATURE * n, 1 << n)
-    l1_reg = False if plain else f"num_features({max(budget // CALLS_PER_FEATURE // 2, 2)})"
+    # By default it sets all but 10 scores to zero, however many calls it has. These settings serve it better.
+    l1_reg: str | bool = False
+    if budget < min(CALLS_PER_FEATURE * n, 1 << n):
+        l1_reg = "aic" if budget >= n else f"num_features({min(budget // 4, 10)})"
     with _own_random_state(seed), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="shap|sklearn")  # advice on settings that are not the user's
         explainer = shap.KernelExplainer(lambda rows: queries(rows > 0.5), np.zeros((1, n)))

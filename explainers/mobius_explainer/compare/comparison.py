@@ -54,7 +54,7 @@ class Comparison:
     results: dict[str, MethodResult]
     budget: int
     evaluation_calls: int
-    """The further calls that judged the methods. None of them saw these."""
+    """The further calls that judged the methods, which count toward none of them."""
     exact_shapley: Floats | None
 
     @property
@@ -82,13 +82,14 @@ class Comparison:
         """What the columns mean."""
         *fewer, most = self.baselines[0].falls
         removed = f"{', '.join(map(str, fewer))} and {most}" if fewer else most
+        masks = "fresh masks" if self.exact_shapley is None else "masks, from the whole table"
         shapley = (
             "Shapley error: Σ(error²) / Σ(exact value²). Partition aims at Owen values, which differ."
             if self.exact_shapley is not None
             else f"Exact Shapley values would take 2^{self.explanation.spectrum.n} calls."
         )
         return [
-            "R²: on the same fresh masks. SHAP predicts its base value plus the kept features' scores, "
+            f"R²: on the same {masks}. SHAP predicts its base value plus the kept features' scores, "
             "and does not aim at R².",
             f"Fall: the output's mean drop without the method's chosen {removed} "
             f"feature{'s' * (most > 1)}; higher is better.",
@@ -112,7 +113,7 @@ class Comparison:
         return (
             f"The largest interaction is {term.name}, {shown.number(term.value)}"
             + (f", on top of the single terms {', '.join(alone)}" if alone else "")
-            + f". SHAP has no score for it, and folds it into those of the features: {shares}."
+            + f". SHAP has no score for it: Partition folds it into {shares}."
         )
 
     def table(self, max_display: int = MAX_DISPLAY) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from mobius_explainer.breakdown import Breakdown
+from mobius_explainer.breakdown import LEVEL, UNSETTLED_MARK, Breakdown
 from mobius_explainer.plots.captions import draw_key, heading, small_print, with_short_names
 from mobius_explainer.plots.pictures import Thumbnails, fitted_size
 from mobius_explainer.plots.render import render
@@ -37,7 +38,7 @@ class Row(NamedTuple):
     """One for each method."""
     highlighted: bool
     interval: Sequence[float] = ()
-    mark: str = ""
+    settled: bool = True
 
 
 def plot_comparison(comparison: Comparison, max_display: int, ax: Axes | None) -> Figure | Axes:
@@ -55,7 +56,7 @@ def draw_comparison(sheet: Sheet, comparison: Comparison, max_display: int) -> N
 
     theirs = [Row((i,), shown.names[i], scores[i].tolist(), i in joined) for i in features]
     ours = [
-        Row(t.features, t.name, [t.value], t.features == joined, t.interval or (), "" if t.settled else " ?")
+        Row(t.features, t.name, [t.value], t.features == joined, t.interval or (), t.settled)
         for t in shown.terms
     ]
     panels = _Panels(sheet, shown, layout if isinstance(layout, ImageLayout) else None, theirs, ours)
@@ -77,7 +78,8 @@ def draw_comparison(sheet: Sheet, comparison: Comparison, max_display: int) -> N
         sheet.paragraph(sheet.height + 10, _signed(comparison.finding(max_display)), sheet.room)
     _draw_table(sheet, comparison.cells())
     sheet.paragraph(sheet.height + 7, " ".join(comparison.notes()), sheet.room, SMALL, MUTED)
-    small_print(sheet, shown)
+    lines = [f"Black lines are {LEVEL:.0%} intervals."] * any(row.interval for row in ours)
+    small_print(sheet, replace(shown, terms=[], notes=[*lines, *shown.notes]))
 
 
 class _Panels:
@@ -120,15 +122,15 @@ class _Panels:
         thickness = BAR if len(row.values) == 1 else 0.65 * BAR
         for place, (value, opacity) in enumerate(zip(row.values, OPACITIES, strict=False)):
             y, color = middle + (place - (len(row.values) - 1) / 2) * (SMALL + 1), sign_color(value)
-            fill, edge = (NONE, color) if row.mark else ((*to_rgb(color), opacity), NONE)
+            fill, edge = ((*to_rgb(color), opacity), NONE) if row.settled else (NONE, color)
             corner = zero + min(value, 0) * self.scale, y - thickness / 2
-            self.sheet.box(corner, (abs(value) * self.scale, thickness), fill, edge, bool(row.mark), bend=0)
+            self.sheet.box(corner, (abs(value) * self.scale, thickness), fill, edge, not row.settled, bend=0)
             self.sheet.text(right, y, self._label(row, value), SMALL, color, "right")
         if row.interval:
             self.sheet.line([(zero + end * self.scale, middle) for end in row.interval], INK, 0.7)
 
     def _label(self, row: Row, value: float) -> str:
-        return typeset(self.shown.number(value)) + row.mark
+        return typeset(self.shown.number(value)) + ("" if row.settled else f" {UNSETTLED_MARK}")
 
     def _names(self, rows: list[Row]) -> tuple[list[list[str]], float]:
         """Each row's lines, and the width of the widest."""
