@@ -14,7 +14,7 @@ from sparse_mobius.queries import Calls, Queries
 from sparse_mobius.sampling import end_masks, probe_masks, random_masks, sized_masks
 from sparse_mobius.scores import r_squared, tolerance
 from sparse_mobius.solvers import Settings, Solution, dense
-from sparse_mobius.solvers.refit import least_squares, masks_at, residuals, rounding
+from sparse_mobius.solvers.refit import FLOAT32_ROUNDING, least_squares, masks_at, residuals, rounding
 from sparse_mobius.spectrum import Spectrum
 from sparse_mobius.transform import CALL_CEILING
 
@@ -98,7 +98,7 @@ def conclude(queries: Queries, terms: Mapping[Term, float], settings: Settings, 
     stop = len(queries)
 
     found = Spectrum(terms, n)
-    best = max(least_squares(_with_constant(found, seen), seen), found, key=test.score)
+    best = max(_refit(found, seen), found, key=test.score)
     if test.score(best) < GOOD_R2 and n <= BAYES_FEATURES:
         best = max(best, _bayes_fit(queries, seen, settings, rng), key=test.score)
 
@@ -145,12 +145,14 @@ def _misfit(spectrum: Spectrum, calls: Calls) -> Floats:
     return np.concatenate(list(residuals(spectrum, calls)))
 
 
-def _with_constant(spectrum: Spectrum, calls: Calls) -> Spectrum:
-    """A constant stands in for the mean of the terms missed, where that is more than noise."""
+def _refit(spectrum: Spectrum, calls: Calls) -> Spectrum:
+    """Least squares, with a constant for the mean of the terms missed where that is more than noise."""
+    spectrum = least_squares(spectrum, calls)
     misfit = _misfit(spectrum, calls)
-    if abs(misfit.mean()) * len(calls) ** 0.5 <= 4 * misfit.std():
+    noise = 4 * misfit.std() / len(calls) ** 0.5 + FLOAT32_ROUNDING * np.abs(calls.values).max()
+    if abs(misfit.mean()) <= noise:
         return spectrum
-    return Spectrum([((), misfit.mean()), *spectrum.items()], calls.n)
+    return least_squares(Spectrum([((), misfit.mean()), *spectrum.items()], calls.n), calls)
 
 
 def _bayes_fit(queries: Queries, seen: Calls, settings: Settings, rng: np.random.Generator) -> Spectrum:

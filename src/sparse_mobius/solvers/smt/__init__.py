@@ -14,11 +14,13 @@ from sparse_mobius.solvers.smt.noisy import above_noise, call_noise, peel_noisy
 from sparse_mobius.solvers.smt.peeling import Peeler
 from sparse_mobius.solvers.smt.planning import MAX_BITS, Planner
 
-MAX_GROUPS, MAX_NOISY_GROUPS = 200, 16
+MAX_GROUPS, MAX_NOISY_GROUPS = 200, 14
+FEW_BITS = 5
 FAIR_YIELD, FAIR_YIELD_AT_CEILING = 0.05, 0.15
 """New terms for each bin of a group, below which the group is wasted."""
 PATIENCE = 8
 """How many groups in a row may be wasted."""
+RESTARTS = (3, 6)
 WASTED_CALLS, WASTED_CALLS_A_TERM = 100_000, 50
 """How many calls they may take: this many, or more for an f with many terms."""
 
@@ -38,6 +40,8 @@ def solve(queries: Queries, settings: Settings) -> Solution:
             reason = planner.reason
             break
         peeler.add(group)
+        if progress.stalls in RESTARTS and not planner.noise:
+            peeler.restart()
         if planner.noise:
             if (terms := _peel_to_noise(queries, peeler, planner, settings)) is not None:
                 reason = f"f is noisy, or not sparse: about {planner.noise:.2g} of each call is unexplained."
@@ -61,7 +65,8 @@ def _peel_to_noise(
     noise = planner.noise
     emptied = peel_noisy(peeler, lambda group: noise * noise_gain(group.bits))
     left = planner.survey.unexplained(peeler.terms)
-    if not left.size or np.mean(left**2) > (5 * noise) ** 2:
+    nearly_done = emptied or peeler.groups[-1].bits <= FEW_BITS
+    if not (nearly_done and left.size and np.mean(left**2) < (5 * noise) ** 2):
         return None
     terms = above_noise(peeler.terms, queries.calls(), noise)
     # Many small errors in the values can keep bins loud, which the refit mends.

@@ -37,6 +37,10 @@ class Peeler:
         for group in self.groups:
             group.subtract(changes, np.fromiter(changes.values(), float, len(changes)))
 
+    def restart(self) -> None:
+        """Put every term back. Early mistakes can prop one another up; more groups now expose them."""
+        self.take({term: -value for term, value in self.terms.items()})
+
     def peel(self, tolerance: float, max_order: int) -> bool:
         """Peel noiseless bins until nothing changes. True if only zerotons are left."""
         withdrawn: set[Term] = set()
