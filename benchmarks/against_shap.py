@@ -72,11 +72,13 @@ def main():
     add("--weighting", choices=("uniform", "shapley", "both"), default="both")
     add("--test-masks", type=int, default=64, help="for each of the two R²")
     add("--exact-up-to", type=int, default=11, help="the most words for exact Shapley values")
+    add("--outputs-only", action="store_true", help="keep ours from reading the model's inner states")
     add("--seed", type=int, default=0)
     add("--json", type=Path, help="a file for every input's figures, written as they come")
     args = parser.parse_args()
 
-    inputs, explainer = Inputs(args.shared, args.seed), MobiusExplainer(args.model, progress=False)
+    inputs = Inputs(args.shared, args.seed)
+    explainer = MobiusExplainer(args.model, white_box=False if args.outputs_only else "auto", progress=False)
     texts = {
         "SST-2 sentences": inputs.texts("sst2", args.sentences, *args.sentence_words),
         "IMDB reviews": inputs.texts("imdb", args.reviews, *args.review_words),
@@ -95,7 +97,8 @@ def main():
     print(table(families), shap_wins(records), sep="\n\n", end="\n\n")
     print(
         f"Each method had {args.budget} calls. R² is the median over inputs, and the rest are means. "
-        f"Shapley error is over the {exact} inputs of at most {args.exact_up_to} words."
+        f"Shapley error is over the {exact} inputs of at most {args.exact_up_to} words. "
+        f"Ours read the model's inner states on {sum(record['white_box'] for record in records)} inputs."
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from mobius_explainer.wording import distinct_names
 from mobius_models.layout import ImageLayout, TextLayout
+from sparse_mobius.arrays import Term
 
 if TYPE_CHECKING:
     from mobius_explainer.explanation import Explanation
@@ -69,7 +70,8 @@ def to_shapiq(explanation: Explanation, index: str, order: int) -> Any:
     else:
         terms = terms.interactions(index, order)
     # Some of shapiq's plots look every single feature up, so those that are zero are listed too.
-    values = {(): 0.0, **{(feature,): 0.0 for feature in range(terms.n)}, **terms}
+    values: dict[Term, float] = {(feature,): 0.0 for feature in range(terms.n)}
+    values = {(): 0.0, **values, **terms}
     return optional_package("shapiq").InteractionValues(
         np.array(list(values.values())),
         index=SHAPIQ_NAMES[index],

@@ -70,9 +70,9 @@ def test_every_figure_is_that_of_the_model_called_directly():
     assert comparison.evaluation_calls == 0
 
 
-@pytest.mark.parametrize("budget", [8, 33])
+@pytest.mark.parametrize("budget", [16, 33])
 def test_every_call_is_counted_and_the_budget_is_kept(budget):
-    model = Planted(TERMS, 16)
+    model = Planted(TERMS, 20)
     comparison = model.compare(budget, weighting="both", test_masks=16)
     calls = {name: result.calls for name, result in comparison.results.items()}
     assert list(calls) == [OURS, "Möbius, shapley", PARTITION, KERNEL]

@@ -90,7 +90,7 @@ def _text_tree(layout: TextLayout) -> Merges:
     part = None
     for feature, span in sorted(enumerate(layout.spans), key=lambda item: item[1]):
         text = layout.texts[span.part][span.start : span.end]
-        before = ["[SEP]"] if part not in (None, span.part) else []
+        before: list[str] = ["[SEP]"] if part not in (None, span.part) else []
         word, *after = re.findall(r"^.+?(?=[.,?!]?$)|[.,?!]$", "_".join(text.lower().split())) or ["_"]
         tokens += [*before, word, *after]
         nodes += [*[None] * len(before), feature, *[None] * len(after)]

@@ -94,6 +94,8 @@ class Comparison:
             f"Fall: the output's mean drop without the method's chosen {removed} "
             f"feature{'s' * (most > 1)}; higher is better.",
             shapley,
+            *["Ours also read the model's inner states; white_box=False keeps it to the outputs, like SHAP."]
+            * self.explanation.white_box,
             f"Judging took {count(self.evaluation_calls, 'more call')}, shared by all.",
         ]
 
@@ -141,6 +143,7 @@ class Comparison:
             "features": self.explanation.features,
             "target": self.explanation.target,
             "scale": self.explanation.scale,
+            "white_box": self.explanation.white_box,
             "budget": self.budget,
             "evaluation_calls": self.evaluation_calls,
             "exact_shapley": None if self.exact_shapley is None else self.exact_shapley.tolist(),

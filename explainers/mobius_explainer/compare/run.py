@@ -17,7 +17,7 @@ from sparse_mobius import Calls, Spectrum
 from sparse_mobius.queries import Queries
 from sparse_mobius.solvers import Weighting
 
-LEAST_BUDGET = 8
+LEAST_BUDGET = 16
 EXACT_LIMIT = 20
 WEIGHTINGS: dict[str, tuple[Weighting, ...]] = {
     "uniform": ("uniform",),
@@ -60,7 +60,7 @@ def compare(
                 queries, start = Queries(f, f.n, int(budget)), perf_counter()
                 scores = baseline(f, queries, seed)
                 seconds = perf_counter() - start
-                terms = {(): f.base_value, **{(feature,): score for feature, score in enumerate(scores)}}
+                terms = [([], f.base_value), *(([feature], score) for feature, score in enumerate(scores))]
                 runs[name] = Spectrum(terms, f.n), queries.calls(), seconds
 
             made = [calls for _, calls, _ in runs.values()]
