@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from smt import Case, nmse, plant, run
 
+from smt import Case, nmse, plant, run
 from sparse_mobius.solvers.smt.group_testing import hash_rows, pooled_tests
 from sparse_mobius.solvers.smt.hashing import Group
 from sparse_mobius.solvers.smt.noisy import peel_noisy
@@ -70,7 +70,7 @@ def save(path, draw, data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="for success and run time")
-    parser.add_argument("--noise-seeds", type=int, default=2)
+    parser.add_argument("--noise-seeds", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     args = parser.parse_args()
     if args.seeds:

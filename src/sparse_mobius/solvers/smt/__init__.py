@@ -15,14 +15,17 @@ from sparse_mobius.solvers.smt.peeling import Peeler
 from sparse_mobius.solvers.smt.planning import MAX_BITS, Planner
 
 MAX_GROUPS, MAX_NOISY_GROUPS = 200, 14
-FEW_BITS = 5
+FEW_BITS, MANY_BITS = 5, 8
+MAX_LARGE_GROUPS = 5
+"""What is left of a sparse f shrinks. One whose noise is really small terms fills large groups for ever."""
 FAIR_YIELD, FAIR_YIELD_AT_CEILING = 0.05, 0.15
 """New terms for each bin of a group, below which the group is wasted."""
 PATIENCE = 8
 """How many groups in a row may be wasted."""
 RESTARTS = (3, 6)
+"""After this many, peeling starts afresh."""
 WASTED_CALLS, WASTED_CALLS_A_TERM = 100_000, 50
-"""How many calls they may take: this many, or more for an f with many terms."""
+"""How many calls wasted groups may take: this many, or more for an f with many terms."""
 
 
 def solve(queries: Queries, settings: Settings) -> Solution:
@@ -46,6 +49,9 @@ def solve(queries: Queries, settings: Settings) -> Solution:
             if (terms := _peel_to_noise(queries, peeler, planner, settings)) is not None:
                 reason = f"f is noisy, or not sparse: about {planner.noise:.2g} of each call is unexplained."
                 return conclude(queries, terms, settings, reason)
+            large = sum(group.bits >= MANY_BITS for group in peeler.groups)
+            if large > MAX_LARGE_GROUPS and not (settings.noise or settings.sparsity):
+                break
         elif peeler.peel(planner.tolerance, planner.max_order or queries.n):
             if solution := confirm(queries, peeler.terms, settings, len(queries), since):
                 return solution
