@@ -2,9 +2,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from planted import random_terms, set_function
 
 import sparse_mobius as sm
+from planted import random_terms, set_function
 from sparse_mobius.scores import r_squared
 from sparse_mobius.solvers.adaptive import hunt
 
@@ -89,17 +89,19 @@ def test_large_terms_that_cancel_almost_everywhere():
     assert_recovers(solve(set_function(terms), 100), terms)
 
 
-def test_xor_bids_cost_one_call_a_union():
-    rng = np.random.default_rng(0)
-    bids = [(rng.uniform(1, 2), rng.choice(100, 12, replace=False).tolist()) for _ in range(7)]
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("pool", "size"), [(100, 12), (24, 18)])
+def test_xor_bids_are_cheap_and_none_stays_hidden_by_higher_ones(pool, size, seed):
+    rng = np.random.default_rng(seed)
+    bids = [(rng.uniform(1, 2), rng.choice(pool, size, replace=False).tolist()) for _ in range(7)]
     terms = {}
     for size in range(1, 8):
         for some in combinations(bids, size):
             union = tuple(sorted({good for _, goods in some for good in goods}))
             terms[union] = terms.get(union, 0) - (-1) ** size * min(price for price, _ in some)
     recovery = solve(lambda m: np.max([price * m[:, goods].all(1) for price, goods in bids], axis=0), 100)
-    assert_recovers(recovery, terms)
-    assert recovery.queries < 1500
+    assert_recovers(recovery, {term: value for term, value in terms.items() if abs(value) > 1e-9})
+    assert recovery.queries < 4000
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
@@ -156,6 +158,7 @@ def test_a_dense_f_keeps_to_the_budget_with_a_true_r2(budget):
     recovery = solve(recorder, 24, budget=budget)
     assert sum(map(len, recorder.batches)) == recovery.queries <= budget
     assert not recovery.exact
+    assert ("not sparse" in recovery.message) == (budget >= 64)
     if budget == 256:
         masks = rng.random((2000, 24)) < 0.5
         true_r2 = r_squared(f(masks), recovery.spectrum(masks))

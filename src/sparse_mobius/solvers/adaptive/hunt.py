@@ -5,7 +5,7 @@ import numpy as np
 from sparse_mobius.arrays import Indices, Masks
 from sparse_mobius.sampling import end_masks
 from sparse_mobius.solvers import Settings
-from sparse_mobius.solvers.adaptive.leads import Scouts, best_leads
+from sparse_mobius.solvers.adaptive.leads import Scouts, best_leads, unshadowing_masks
 from sparse_mobius.solvers.adaptive.ledger import FEW_TERMS, Ledger
 from sparse_mobius.solvers.adaptive.prior import Prior
 from sparse_mobius.solvers.adaptive.search import Search
@@ -45,7 +45,7 @@ class Hunt:
         """Whether the values differ enough for a residual to identify its terms."""
         self._union_calls = self._union_terms = 0
         self._patience = 1
-        self._first_trial = ledger.queries.budget // 4
+        self._on_probation = True
 
     def run(self) -> None:
         ledger = self._ledger
@@ -56,6 +56,9 @@ class Hunt:
             for row in self._found[found:]:
                 self._try_unions(row)
             self._check_sparsity()
+            if (ledger.cancels or self._union_terms) and not (self._waiting or ledger.is_open().any()):
+                masks = ledger.queries.unseen(unshadowing_masks(ledger, self._rng))
+                self._ask(self._rng.permutation(masks)[: self._spare])
 
     def _step(self) -> None:
         ledger, width = self._ledger, int(self._width)
@@ -131,32 +134,38 @@ class Hunt:
             )
         if count >= self._patience * PATIENT_TERMS or len(ledger) >= self._patience * PATIENT_CALLS:
             self._patience *= 2
-        elif len(ledger) >= self._first_trial and len(self._found) > 2:
-            # Most of a small budget is better spent on a refit, if no call at all has been predicted.
-            self._first_trial = ledger.queries.budget + 1
-            if np.count_nonzero(~ledger.is_open()) > len(ledger.enrolled) + len(ledger) // 50:
-                return
-        else:
-            return
-        if not self._predicts_anything():
-            raise StopHuntError(f"f is not sparse, or is noisy: {count:,} terms predicted no new mask.")
+            self._put_on_trial()
+        elif self._on_probation and len(ledger) >= ledger.queries.budget // 4 and len(self._found) > 2:
+            # Most of a small budget is better spent on a refit, if next to no call has been predicted.
+            predicted = ~ledger.is_open() & (ledger.sizes > 0)
+            predicted[ledger.enrolled] = False
+            self._on_probation = bool(predicted.mean() <= 0.02) and not self._put_on_trial()
 
-    def _predicts_anything(self) -> bool:
-        """Try the easiest masks that could be predicted: two terms that overlap as much as any."""
+    def _put_on_trial(self) -> bool:
+        """Stop unless the terms predict one of the easiest masks: two terms that overlap as much as any.
+
+        Returns whether they did. With too few such masks to tell, the hunt goes on.
+        """
         ledger, rows = self._ledger, self._ledger.enrolled
-        masks = np.zeros((TRIAL_MASKS, ledger.n), bool)
-        for mask, row in zip(masks, self._rng.choice(rows, TRIAL_MASKS), strict=True):
+        masks = np.zeros((min(8 + ledger.queries.budget // 16, TRIAL_MASKS), ledger.n), bool)
+        for mask, row in zip(masks, self._rng.choice(rows, len(masks)), strict=True):
             extra = np.bitwise_count(ledger.packed[rows] & ~ledger.packed[row]).sum(1) + self._rng.random(
                 len(rows)
             )
             other = rows[np.where(ledger.nests(row, rows), np.inf, extra).argmin()]
             mask[:] = ledger.mask(row) | ledger.mask(other)
-        fresh = ledger.queries.unseen(masks)[: max(ledger.queries.budget // 16, 4)]
-        return len(fresh) < 2 or not ledger.is_open(self._ask(fresh)).all()
+        tried = np.setdiff1d(self._ask(masks), rows)
+        passed = not ledger.is_open(tried).all()
+        if not passed and len(tried) > 2:
+            raise StopHuntError(f"f is not sparse, or is noisy: {len(rows):,} terms predicted no new mask.")
+        return passed
+
+    @property
+    def _spare(self) -> int:
+        queries = self._ledger.queries
+        return max(queries.budget - len(queries) - reserve(queries), 0)
 
     def _ask(self, masks: Masks) -> Indices:
-        queries = self._ledger.queries
-        spare = queries.budget - len(queries) - reserve(queries)
-        if len(masks) > spare and len(queries.unseen(masks)) > spare:
+        if len(masks) > self._spare and len(self._ledger.queries.unseen(masks)) > self._spare:
             raise StopHuntError
         return self._ledger.ask(masks)

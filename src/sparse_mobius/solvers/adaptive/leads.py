@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sparse_mobius.arrays import Indices, Masks
-from sparse_mobius.sampling import sized_masks
-from sparse_mobius.solvers.adaptive.ledger import Ledger, Words, as_bits
+from sparse_mobius.sampling import random_masks, sized_masks
+from sparse_mobius.solvers.adaptive.ledger import Ledger, Words, as_bits, as_words
 
+RANDOM_TRIES, CHAINS, CHAIN_LENGTH = 512, 256, 4
 PLAIN_SETTLED = 0.5
 MATCH_SETTLED = 0.08
 """Scouts for matching hold two or three unknown terms: the others are soon found, and peeled off."""
@@ -49,6 +50,26 @@ def _intersections(ledger: Ledger, rows: Indices, busy: Sequence[int]) -> tuple[
     smallest = np.minimum.reduceat(ledger.sizes[rows] * len(ledger) + rows, starts) % len(ledger)
     free = ~np.logical_or.reduceat(np.isin(rows, busy), starts)
     return smallest[free], words[free]
+
+
+def unshadowing_masks(ledger: Ledger, rng: np.random.Generator) -> Masks:
+    """Masks on which a term may show though others cancel it, like the lowest of some overlapping XOR bids.
+
+    A small one shows on random masks that keep most features. A large one needs masks that break the
+    known terms by hiding as little as they can: one feature of each.
+    """
+    terms = ledger.enrolled[ledger.sizes[ledger.enrolled] > 0]
+    masks = ledger.mask(rng.choice(terms, CHAINS))
+    masks[::2] = True
+    drawn = [random_masks(ledger.n, RANDOM_TRIES, rng, rng.uniform(0.6, 0.85, RANDOM_TRIES))]
+    for _ in range(CHAIN_LENGTH):
+        for mask in masks:
+            kept = terms[~(ledger.packed[terms] & ~as_words(mask)).any(1)]
+            if len(kept):
+                features = np.flatnonzero(ledger.mask(kept[rng.integers(len(kept))]))
+                mask[features[rng.integers(len(features))]] = False
+        drawn.append(masks.copy())
+    return np.concatenate(drawn)
 
 
 class Scouts:
