@@ -6,6 +6,8 @@ import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks, Term
 from sparse_mobius.queries import SetFunction, checked_values
+from sparse_mobius.solvers.refit import residuals
+from sparse_mobius.spectrum import Spectrum
 from sparse_mobius.transform import CALL_CEILING, transform
 
 
@@ -48,6 +50,11 @@ def learn_hypergraph(edge_count: SetFunction, n: int, budget: int | None = None,
             "the budget is too small, or edge_count does not count the edges inside each set"
         )
     edges = {edge: round(count) for edge, count in recovery.spectrum.items()}
+    if any(block.any() for block in residuals(Spectrum(edges, n), recovery.calls)):
+        raise ValueError(
+            f"edge_count's replies reach {recovery.calls.values.max():.3g}, "
+            "too large to tell single edges from rounding"
+        )
     for edge, count in edges.items():
         if count < 0:
             raise ValueError(

@@ -6,7 +6,6 @@ import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks
 from sparse_mobius.recovery import Recovery
-from sparse_mobius.solvers.refit import masks_at
 from sparse_mobius.spectrum import Spectrum
 from sparse_mobius.terms import TermTable
 
@@ -29,7 +28,7 @@ def best_bundles(valuations: Sequence[Recovery], time_limit: float | None) -> tu
     for bidder, learned in enumerate(valuations):
         if not learned.exact:
             rows = np.argsort(np.bitwise_count(learned.calls.packed).sum(1), kind="stable")[:MOST_ASKED]
-            program.add_bids(bidder, masks_at(learned.calls, rows), learned.calls.values[rows])
+            program.add_bids(bidder, learned.calls.masks_at(rows), learned.calls.values[rows])
             continue
         for part in _independent_parts(learned.spectrum):
             bundles = _unions(part)

@@ -2,8 +2,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from planted import set_function
 
+from planted import set_function
 from sparse_mobius.applications import learn_hypergraph
 
 
@@ -43,6 +43,11 @@ def test_extremes(edges):
 def test_what_is_not_a_count_is_refused(edge_count, cause):
     with pytest.raises(ValueError, match=cause):
         learn_hypergraph(edge_count, 8)
+
+
+def test_an_edge_is_never_lost_in_the_rounding_of_huge_counts():
+    with pytest.raises(ValueError, match="too large"):
+        learn_hypergraph(set_function({(0,): 10**12, (1, 2): 1}), 30)
 
 
 def test_a_partial_hypergraph_is_never_returned():
