@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from inputs import DISTILBERT, Inputs
 from mobius_explainer import MobiusExplainer
-from peers_inputs import DISTILBERT, Inputs
 
 COLUMNS = {
     "calls": ("Calls", np.mean, "{:.0f}"),

@@ -12,7 +12,6 @@ import argparse
 import json
 import sys
 from contextlib import nullcontext
-from functools import lru_cache
 from inspect import signature
 from itertools import product
 from pathlib import Path
@@ -21,22 +20,22 @@ from time import perf_counter
 import numpy as np
 
 import peers_report
+import timed
+from inputs import DISTILBERT, RESNET, Inputs, explainer_for
 from mobius_explainer import MobiusExplainer
 from mobius_explainer.compare.baselines import BASELINES, warm_up
 from mobius_explainer.files import write_atomically
-from peers_inputs import DISTILBERT, Inputs
 from peers_shapiq import Shapiq
-from sparse_mobius import transform
 from sparse_mobius.queries import Queries
 from sparse_mobius.sampling import end_masks, random_masks
 from sparse_mobius.scores import r_squared
 
 OURS = {
-    "Möbius": {},
+    "Möbius, inner states": {"white_box": True},
+    "Möbius, outputs only": {"white_box": False},
 }
 """Each name's options, for MobiusExplainer or for a call of it."""
 SHAPIQ = ("ProxySPEX", "SPEX")
-RESNET = "microsoft/resnet-50"
 FAMILIES = {
     "sentences": (DISTILBERT, None, lambda inputs, count: inputs.texts("sst2", count, 20, 35)),
     "reviews": (DISTILBERT, None, lambda inputs, count: inputs.texts("imdb", count, 50, 70)),
@@ -44,11 +43,6 @@ FAMILIES = {
     "pairs": ("facebook/bart-large-mnli", None, lambda inputs, count: inputs.pairs(count)),
 }
 """The model, the features, and how the inputs are drawn."""
-
-
-@lru_cache(maxsize=3)
-def explainer_for(model, **options):
-    return MobiusExplainer(model, progress=False, **options)
 
 
 class Meter:
@@ -197,7 +191,7 @@ def main():
         if saved["settings"] != settings:
             raise SystemExit(f"{path} was made with {saved['settings']}: give those, or another --out")
         warm_up()
-        transform(lambda masks: np.tanh(masks.sum(1) - 6), 12, budget=32)  # likewise for our imports
+        timed.warm_up()
         with Shapiq(args.peer_python) if args.needs_shapiq else nullcontext() as shapiq:
             saved |= {"peers": shapiq.versions} if shapiq else {}
             for _ in run(args, shapiq, saved):

@@ -134,6 +134,7 @@ def _breakdown(
     rounding = RELATIVE_TOLERANCE * max(size, abs(constant))
 
     r2, calls = explanation.recovery.summary_r2(shown), count(explanation.queries, "model call")
+    calls += " and their inner states" * explanation.white_box
     if shown == explanation.spectrum:
         trust = f"{subject}: R² = {r2_text(r2)}{', exact,' * explanation.exact} from {calls}."
     else:

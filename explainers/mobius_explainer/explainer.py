@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mobius_explainer.explanation import Explanation
-from mobius_models import Classifier, Options, Oracle, as_classifier
+from mobius_models import Classifier, Options, Oracle, WhiteBox, as_classifier
 from mobius_models.layout import TextLayout
 from sparse_mobius import Calls, Recovery, Spectrum, transform
 from sparse_mobius.sampling import end_masks
@@ -42,6 +42,8 @@ class MobiusExplainer:
         trust_remote_code: let a model loaded by name run the code in its repository.
         attention_model: the vision transformer whose heads find the regions of `features="attention"`.
         candidate_labels, hypothesis_template, multi_label: as in a zero-shot pipeline, for an NLI model.
+        white_box: also learn from the states of the model's tokens or image cells, which takes fewer calls.
+            "auto" does so where the model allows it and its calls cost more than that learning.
         progress: show a bar on stderr during long work.
     """
 
@@ -59,10 +61,13 @@ class MobiusExplainer:
         candidate_labels: Iterable[object] | None = None,
         hypothesis_template: str | None = None,
         multi_label: bool | None = None,
+        white_box: WhiteBox = "auto",
         progress: bool = True,
     ) -> None:
+        if not isinstance(white_box, bool) and white_box != "auto":
+            raise ValueError(f'white_box must be "auto", True or False; got {white_box!r}')
         self._model = _anchored(model) if isinstance(model, str | os.PathLike) else model
-        self._preprocessor, self.progress = preprocessor, progress
+        self._preprocessor, self.white_box, self.progress = preprocessor, white_box, progress
         self.options = Options(
             labels=_names("labels", labels),
             scale=scale,
@@ -90,13 +95,13 @@ class MobiusExplainer:
     def describe(self) -> dict[str, Any]:
         """The model and the settings that decide a result, as JSON values that two runs can compare."""
         settings = {key: asdict(self.options)[key] for key in ("scale", "hide", "attention_model")}
-        return {"model": self.classifier.identity(), **settings}
+        return {"model": self.classifier.identity(), "white_box": self.white_box, **settings}
 
     def oracle(self, x: Any, target: str | int | None = None, features: Any = None) -> Oracle:
         """The f(m) of one input: it takes (batch, n) masks, and `f.features` names their columns."""
         if isinstance(x, list):
             raise TypeError("got a list: use explain_many for several inputs, or a tuple for a pair of texts")
-        return Oracle(self.classifier, x, target, features, self.options.scale)
+        return Oracle(self.classifier, x, target, features, self.options.scale, self.white_box)
 
     def __call__(
         self,
@@ -252,6 +257,7 @@ class _Fit:
                     positions=f.positions,
                     target_r2=target_r2,
                     earlier=earlier,
+                    device=f.device,
                     **self.settings,
                 )
             finally:

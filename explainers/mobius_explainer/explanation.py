@@ -45,8 +45,6 @@ class Explanation:
     predicted_label: str = ""
     """The label that the model ranks first on the whole input."""
     weighting: str = "uniform"
-    white_box: bool = False
-    """Whether the fit read the model's insides, or its outputs alone."""
     resume: Callable[[Recovery, int, float | None], Recovery] | None = None
     """Goes on from a recovery with more calls, to a target R² if given. None once saved and loaded."""
     _summaries: dict[int, Spectrum] = field(default_factory=dict, init=False)
@@ -72,6 +70,11 @@ class Explanation:
     def exact(self) -> bool:
         return self.recovery.exact
 
+    @property
+    def white_box(self) -> bool:
+        """Whether the fit read the model's insides, or its outputs alone."""
+        return self.recovery.white_box
+
     def summary(self, k: int = 15) -> Spectrum:
         """The constant and at most k terms that best stand for all the terms."""
         _check_whole("k", k, least=0)
@@ -81,14 +84,14 @@ class Explanation:
 
     def summary_intervals(self, k: int = 15, level: float = LEVEL) -> dict[Term, tuple[float, float]]:
         """For each term of `summary(k)`, where its value would lie with unlimited calls."""
-        return self.recovery.summary_intervals(self.summary(k), _checked_level(level))
+        return self.recovery.summary_intervals(self.summary(k), level)
 
     def shapley_values(self) -> Floats:
         return self.spectrum.shapley()
 
     def shapley_intervals(self, level: float = LEVEL) -> Floats:
         """(n, 2): the low and high end for each Shapley value."""
-        return self.recovery.shapley_intervals(_checked_level(level))
+        return self.recovery.shapley_intervals(level)
 
     def breakdown(self, max_display: int = MAX_DISPLAY, *, shapley: bool = False) -> Breakdown:
         """What every view shows: a constant, some terms or Shapley values, and a remainder."""
@@ -192,16 +195,11 @@ class Explanation:
         return notebook_frame(self.to_html(), "Explanation", self.table())
 
     def __getstate__(self) -> dict[str, Any]:
-        # Sending an explanation to another process must not drag the model along.
-        return vars(self) | {"resume": None}
+        # Sending an explanation to another process must not drag the model or its states along.
+        calls = replace(self.recovery.calls, states={})
+        return vars(self) | {"resume": None, "recovery": replace(self.recovery, calls=calls)}
 
 
 def _check_whole(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
-
-
-def _checked_level(level: float) -> float:
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.9; got {level!r}")
-    return level

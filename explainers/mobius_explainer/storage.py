@@ -29,7 +29,6 @@ PLAIN_FIELDS: dict[str, type] = {
     "base_value": float,
     "prediction": float,
     "weighting": str,
-    "white_box": bool,
 }
 
 

@@ -2,6 +2,6 @@
 
 from mobius_models.classifier import Classifier, MaskedInput, Options
 from mobius_models.kinds import as_classifier
-from mobius_models.oracle import Oracle
+from mobius_models.oracle import Oracle, WhiteBox
 
-__all__ = ["Classifier", "MaskedInput", "Options", "Oracle", "as_classifier"]
+__all__ = ["Classifier", "MaskedInput", "Options", "Oracle", "WhiteBox", "as_classifier"]

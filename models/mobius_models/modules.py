@@ -96,6 +96,10 @@ class ModuleInput(MaskedInput):
     def inputs(self, masks: Masks, device: torch.device, dtype: torch.dtype) -> dict[str, Any] | torch.Tensor:
         """The module's keyword arguments, or its one argument, for masks of one group."""
 
+    def present(self, masks: Masks) -> Masks | None:
+        """Which tokens each row keeps, where hiding one takes it out of the sequence."""
+        return None
+
     def outputs(self, masks: Masks, after_batch: AfterBatch) -> Floats:
         order, results = [], []
         device, dtype = placement(self.module)

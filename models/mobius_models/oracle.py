@@ -1,14 +1,20 @@
 """Oracle: the f(m) of one input and one label."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from mobius_models.arrays import Floats, Indices, Masks
 from mobius_models.classifier import AfterBatch, Classifier
-from mobius_models.scales import Readout, find_target, fits, infer_kind, name_outputs
+from mobius_models.rivals import Rivals
+from mobius_models.scales import ZERO, Readout, find_target, fits, infer_kind, name_outputs
+
+if TYPE_CHECKING:
+    from mobius_models.insides import Insides
+
+WhiteBox = bool | Literal["auto"]
 
 
 class Oracle:
@@ -24,6 +30,7 @@ class Oracle:
         target: str | int | None = None,
         features: Any = None,
         scale: str | None = None,
+        white_box: WhiteBox = False,
     ) -> None:
         self.masked = masked = classifier.mask(x, features)
         self.layout, self.positions = masked.layout, masked.positions
@@ -33,7 +40,9 @@ class Oracle:
         self.on_calls: Callable[[int], object] | None = None
         """Told how many more masks have been answered, as they are."""
 
-        self._ends = self._ask(np.array([[False], [True]]).repeat(self.n, axis=1), lambda rows: None)
+        ends = np.array([[False], [True]]).repeat(self.n, axis=1)
+        insides = self._watch(white_box)
+        self._ends = insides.probe(self._ask, ends) if insides else self._ask(ends, lambda rows: None)
         classes = self._ends.shape[1]
         self.labels = name_outputs(classifier.labels, classes)
         predicted = int(self._ends[1].argmax())
@@ -44,11 +53,46 @@ class Oracle:
         self.predicted_label = self.labels[predicted] if classes > 1 else ""
         self.base_value, self.prediction = map(float, self.readout(self._ends))
 
+        self._rivals = Rivals(index) if kind in ("softmax", "distribution") else None
+        if insides:
+            insides.choose_reader(classes, index, self._rivals)
+        self._insides = insides if insides and insides.reader else None
+        if white_box is True and not self._insides:
+            raise ValueError(
+                "white_box=True needs a torch model that reads each masked input in one pass, and ends in "
+                "attention over at most 1,024 tokens or in average pooling and a linear layer; "
+                f'{classifier.name or "this model"} does not. Use white_box="auto"'
+            )
+
+    @property
+    def device(self) -> str:
+        """Where the fit should run: beside the model, if that is on a CUDA device."""
+        if self.module is None:
+            return "cpu"
+        from mobius_models.modules import placement
+
+        device = placement(self.module)[0]
+        return str(device) if device.type == "cuda" else "cpu"
+
     def __repr__(self) -> str:
         return f"Oracle(n={self.n}, target={self.target!r}, scale={self.scale!r})"
 
     def __call__(self, masks: ArrayLike) -> Floats:
         return self.readout(self.outputs(masks))
+
+    def observe(self, masks: ArrayLike) -> tuple[Floats, dict[str, NDArray[Any]]]:
+        """f(masks), and what else those calls showed, in the form that `sparse_mobius.states` describes."""
+        kept = self._checked(masks)
+        states: dict[str, NDArray[Any]]
+        outputs, states = (
+            self._insides.record(self.outputs, kept) if self._insides else (self.outputs(kept), {})
+        )
+        if self._rivals and self.scale == "log-odds" and len(self.labels) > 2 and len(kept):
+            logits = (
+                outputs if self.readout.kind == "softmax" else np.log(np.where(outputs > 0, outputs, ZERO))
+            )
+            states["logits"] = self._rivals.reduced(logits).astype(np.float32)
+        return self.readout(outputs), states
 
     def outputs(self, masks: ArrayLike, after_batch: AfterBatch | None = None) -> Floats:
         """(batch, classes): the classifier's raw outputs.
@@ -76,6 +120,15 @@ class Oracle:
                 f'for {self.masked.describe(kept[row])}; scale="raw" explains its outputs as they are'
             )
         return outputs
+
+    def _watch(self, white_box: WhiteBox) -> "Insides | None":
+        if not white_box or self.module is None:
+            return None
+        from mobius_models.insides import Insides
+        from mobius_models.modules import ModuleInput
+
+        wanted = white_box is True or Insides.worthwhile(self.module)
+        return Insides(self.masked) if wanted and isinstance(self.masked, ModuleInput) else None
 
     def _ask(self, masks: Masks, after_batch: AfterBatch) -> Floats:
         outputs = self.masked.outputs(masks, after_batch)

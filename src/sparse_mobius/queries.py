@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparse_mobius.arrays import Floats, Masks, row_blocks
-from sparse_mobius.states import States, checked_states
+from sparse_mobius.arrays import Floats, Indices, Masks, row_blocks
+from sparse_mobius.states import FEWEST_WITH_UNITS, States, checked_states
 
 SetFunction = Callable[[Masks], ArrayLike]
 
@@ -33,9 +33,23 @@ class Calls:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def units(self) -> States | None:
+        """The states of f's units, if it showed them in enough calls to learn from."""
+        states = self.states.get("softmax") or self.states.get("mean")
+        return states if states and len(states.calls) >= FEWEST_WITH_UNITS else None
+
     @cached_property
     def masks(self) -> Masks:
-        return np.unpackbits(self.packed, axis=1, count=self.n).view(bool)
+        return self.masks_at(slice(None))
+
+    def first(self, count: int) -> "Calls":
+        states = {name: each.before(count) for name, each in self.states.items()}
+        return Calls(self.n, self.packed[:count], self.values[:count], states)
+
+    def masks_at(self, rows: Indices | slice) -> Masks:
+        """Some of `masks`, without unpacking the rest."""
+        return np.unpackbits(self.packed[rows], axis=1, count=self.n).view(bool)
 
 
 class Queries:

@@ -30,7 +30,9 @@ class Recovery:
     """Why the solver stopped short, or an empty string."""
     calls: Calls = field(repr=False)
     errors: Floats = field(repr=False)
-    """For each call, f minus a prediction made without that call; NaN where there was none."""
+    """For each call that was held out, the fit's error on it before it was seen; NaN for the others."""
+    white_box: bool = False
+    """Whether the fit learned from the states of f's units, or from its outputs alone."""
 
     @property
     def queries(self) -> int:
@@ -46,6 +48,7 @@ class Recovery:
 
     def summary_intervals(self, summary: Spectrum, level: float = 0.9) -> dict[Term, tuple[float, float]]:
         """For each term of a summary, where its value would lie were the same terms fitted to all of f."""
+        _check_level(level)
         reach = np.zeros(len(summary))
         if not self.exact:
             reach = uncertainty.summary_reach(self.spectrum, self.calls, self.errors, summary, level)
@@ -53,6 +56,7 @@ class Recovery:
 
     def shapley_intervals(self, level: float = 0.9) -> Floats:
         """(n, 2): where each of f's Shapley values lies."""
+        _check_level(level)
         reach = np.zeros(self.spectrum.n)
         if not self.exact:
             reach = uncertainty.shapley_reach(self.spectrum, self.calls, self.errors, level)
@@ -73,6 +77,7 @@ class Recovery:
             "r2": self.r2,
             "exact": self.exact,
             "message": self.message,
+            "white_box": self.white_box,
             "terms": [[list(term), value] for term, value in self.spectrum.items()],
             "calls": {
                 "masks": b64encode(self.calls.packed.tobytes()).decode(),
@@ -94,4 +99,10 @@ class Recovery:
             message=str(saved["message"]),
             calls=Calls(n, packed, values),
             errors=np.array(calls["errors"], float).reshape(len(values)),
+            white_box=bool(saved["white_box"]),
         )
+
+
+def _check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.9; got {level!r}")

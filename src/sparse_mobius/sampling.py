@@ -1,5 +1,7 @@
 """Ways to draw masks."""
 
+from math import lgamma
+
 import numpy as np
 
 from sparse_mobius.arrays import Floats, Indices, Masks
@@ -9,6 +11,13 @@ def all_masks(n: int) -> Masks:
     """The whole table: bit i of a row's index keeps feature i."""
     index_bytes = np.arange(1 << n, dtype="<u4").view(np.uint8).reshape(-1, 4)
     return np.unpackbits(index_bytes, axis=1, count=n, bitorder="little").view(bool)
+
+
+def log_ways(n: int) -> Floats:
+    """The log of how many masks keep 0, 1, ... n features."""
+    factorials = np.array([lgamma(size + 1) for size in range(n + 1)])
+    ways: Floats = factorials[-1] - factorials - factorials[::-1]
+    return ways
 
 
 def end_masks(n: int) -> Masks:

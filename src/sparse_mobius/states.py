@@ -23,6 +23,7 @@ from numpy.typing import ArrayLike, NDArray
 from sparse_mobius.arrays import Indices
 
 DIMENSIONS = {"logits": 2, "mean": 3, "softmax": 4}
+FEWEST_WITH_UNITS = 8
 CALLS_WITH_UNITS = 1024
 """Units are learned from at most this many calls, so no more are kept."""
 
@@ -39,7 +40,7 @@ class States:
             return self
         if earlier.array.shape[1:] != self.array.shape[1:]:
             raise ValueError(
-                f"the rows of {self.name!r} changed shape from {earlier.array.shape[1:]} to {self.array.shape[1:]}"
+                f"{self.name!r} changed shape from {earlier.array.shape[1:]} to {self.array.shape[1:]}"
             )
         room = None if self.name == "logits" else max(CALLS_WITH_UNITS - len(earlier.calls), 0)
         if room == 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,13 @@ class TermTable:
         rows = np.zeros((len(self), self.n), bool)
         rows[np.repeat(np.arange(len(self)), self.orders), self._features] = True
         return rows
+
+    def sparse(self) -> Any:
+        """The incidence as a SciPy array."""
+        from scipy.sparse import csr_array
+
+        rows = np.append(self._starts, len(self._features))
+        return csr_array((np.ones(len(self._features)), self._features, rows), shape=(len(self), self.n))
 
     def kept(self, masks: Masks) -> Masks:
         """(masks, terms): whether the mask keeps the term whole."""

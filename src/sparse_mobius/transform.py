@@ -93,8 +93,10 @@ def transform(
     # Solvers load on first use, since one of them needs torch.
     solution: Solution = import_module(f"sparse_mobius.solvers.{method}").solve(queries, settings)
     errors = np.full(len(queries), np.nan) if solution.errors is None else solution.errors
+    calls = queries.calls()
+    white_box = not solution.exact and calls.units is not None
     return Recovery(
-        solution.spectrum, solution.r2, solution.exact, method, solution.message, queries.calls(), errors
+        solution.spectrum, solution.r2, solution.exact, method, solution.message, calls, errors, white_box
     )
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,7 +19,8 @@ from mobius_explainer import Explanation
     ],
 )
 def test_everything_survives_a_save(layout, tmp_path):
-    saved = explain(layout, model="m", predicted_label="p", weighting="shapley", white_box=True)
+    saved = explain(layout, model="m", predicted_label="p", weighting="shapley")
+    saved = replace(saved, recovery=replace(saved.recovery, white_box=True))
     saved.save(tmp_path / "e.json")
     loaded = Explanation.load(tmp_path / "e.json")
     np.testing.assert_equal(vars(loaded.layout), vars(layout))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,13 +46,18 @@ def add_shared_options(
     add("--device", help="such as cpu or cuda:1 (default: a GPU, if there is one)")
     add("--candidate-labels", nargs="+", metavar="LABEL", help="classify zero-shot, with an entailment model")
     add("--attention-model", metavar="M", help="the vision transformer for --features attention")
+    add(
+        "--white-box",
+        action=BooleanOptionalAction,
+        help="also learn from the model's inner states, or never (default: where that saves time)",
+    )
     add("--trust-remote-code", action="store_true", help="let the model run the code in its repository")
 
 
 def load_explainer(args: Namespace) -> MobiusExplainer:
     from mobius_explainer.explainer import MobiusExplainer
 
-    names = "scale", "hide", "device", "candidate_labels", "attention_model", "trust_remote_code"
+    names = "scale", "hide", "device", "candidate_labels", "attention_model", "white_box", "trust_remote_code"
     return MobiusExplainer(args.model, **_given(args, *names))
 
 

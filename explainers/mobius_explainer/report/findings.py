@@ -73,12 +73,12 @@ def _mistake(findings: Findings, mistake: Mistake) -> str:
     if pictures:
         shown = "".join(f"<figure>{p}{term}</figure>" for p, term in zip(pictures, terms, strict=True))
     else:
-        shown = "<br>".join(terms)
+        shown = "<br>".join(terms) or '<span class="muted">none</span>'
     labels = "".join(
-        f'<td style="min-width: 6.5rem">{escape(one_line(label))}</td>'
+        f'<td class="label">{escape(one_line(label))}</td>'
         for label in (mistake.true_label, mistake.predicted_label)
     )
-    return f'<td class="small">{_example(findings, mistake.row)}</td>{labels}<td>{shown}</td>'
+    return f'<td class="small">{_example(findings, mistake.row)}</td>{labels}<td class="blamed">{shown}</td>'
 
 
 def _pictures(findings: Findings, mistake: Mistake) -> list[str]:

@@ -102,18 +102,21 @@ class MaskedTokens(ModuleInput):
             yield rows, max(int(lengths[rows[0]]), 1)
 
     def inputs(self, masks: Masks, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
-        kept = self._kept(masks)
-        arrays = {name: np.tile(values, (len(kept), 1)) for name, values in self._tensors.items()}
+        kept = torch.from_numpy(self._kept(masks)).to(device)
+        batch = {
+            name: torch.from_numpy(row).to(device).repeat(len(kept), 1) for name, row in self._tensors.items()
+        }
         if self.hidden_id is not None:
-            arrays["input_ids"][~kept] = self.hidden_id
+            batch["input_ids"].masked_fill_(~kept, self.hidden_id)
         elif kept.any():
-            arrays = {name: values[kept].reshape(len(kept), -1) for name, values in arrays.items()}
+            batch = {name: rows[kept].view(len(kept), -1) for name, rows in batch.items()}
         else:
-            arrays = {name: values[:, :1].copy() for name, values in arrays.items()}
-            arrays["input_ids"][:] = self._lone_id()
-        return {
-            name: torch.from_numpy(values).to(device) for name, values in arrays.items()
-        } | self._constants
+            batch = {name: rows[:, :1].clone() for name, rows in batch.items()}
+            batch["input_ids"].fill_(self._lone_id())
+        return batch | self._constants
+
+    def present(self, masks: Masks) -> Masks | None:
+        return self._kept(masks) if self.hidden_id is None else None
 
     def _kept(self, masks: Masks) -> Masks:
         return masks[:, self.token_features] | (self.token_features < 0)

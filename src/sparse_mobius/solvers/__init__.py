@@ -31,4 +31,4 @@ class Solution:
     message: str = ""
     """Why the solver stopped short, if it did."""
     errors: Floats | None = None
-    """For each call, f minus a prediction made without that call; NaN where there was none."""
+    """For each call that was held out, the fit's error on it before it was seen; NaN for the others."""

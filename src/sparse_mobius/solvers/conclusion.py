@@ -14,7 +14,7 @@ from sparse_mobius.queries import Calls, Queries
 from sparse_mobius.sampling import end_masks, probe_masks, random_masks, sized_masks
 from sparse_mobius.scores import r_squared, tolerance
 from sparse_mobius.solvers import Settings, Solution, dense
-from sparse_mobius.solvers.refit import FLOAT32_ROUNDING, least_squares, masks_at, residuals, rounding
+from sparse_mobius.solvers.refit import FLOAT32_ROUNDING, least_squares, residuals, rounding
 from sparse_mobius.spectrum import Spectrum
 from sparse_mobius.transform import CALL_CEILING
 
@@ -163,7 +163,7 @@ def _bayes_fit(queries: Queries, seen: Calls, settings: Settings, rng: np.random
     sizes = np.bitwise_count(seen.packed).sum(1)
     ends = (sizes == 0) | (sizes == seen.n)
     rows = np.argsort(np.where(ends, -1, rng.random(len(seen))))[: BAYES_CALLS + 2 - len(new)]
-    masks = np.concatenate([masks_at(seen, rows), new])
+    masks = np.concatenate([seen.masks_at(rows), new])
     return fit_calls(masks, queries(masks), settings)
 
 

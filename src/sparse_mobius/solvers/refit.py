@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparse_mobius.arrays import Floats, Indices, Masks, row_blocks
+from sparse_mobius.arrays import Floats, row_blocks
 from sparse_mobius.queries import Calls
 from sparse_mobius.scores import tolerance
 from sparse_mobius.spectrum import Spectrum
@@ -25,15 +25,10 @@ def rounding(values: Floats) -> float:
     return FLOAT32_ROUNDING * largest if (steps % 4).any() and not counts else tolerance(values)
 
 
-def masks_at(calls: Calls, rows: Indices | slice) -> Masks:
-    """Some of `calls.masks`, without unpacking the rest."""
-    return np.unpackbits(calls.packed[rows], axis=1, count=calls.n).view(bool)
-
-
 def residuals(spectrum: Spectrum, calls: Calls) -> Iterator[Floats]:
     """f minus the spectrum on the calls, a block at a time."""
     for block in row_blocks(len(calls), calls.n):
-        yield calls.values[block] - spectrum(masks_at(calls, block))
+        yield calls.values[block] - spectrum(calls.masks_at(block))
 
 
 def least_squares(spectrum: Spectrum, calls: Calls) -> Spectrum:
@@ -46,7 +41,7 @@ def least_squares(spectrum: Spectrum, calls: Calls) -> Spectrum:
     rows = np.random.default_rng(0).permutation(len(calls))
     blocks, entries = [], 0
     for block in row_blocks(len(rows), max(len(spectrum), calls.n)):
-        blocks.append(sparse.csr_array(spectrum.table.kept(masks_at(calls, rows[block]))))
+        blocks.append(sparse.csr_array(spectrum.table.kept(calls.masks_at(rows[block]))))
         entries += blocks[-1].nnz
         if entries > MAX_ENTRIES:
             break

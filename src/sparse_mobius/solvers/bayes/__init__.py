@@ -43,7 +43,7 @@ def fit_calls(masks: Masks, values: Floats, settings: Settings) -> Spectrum:
         return Spectrum(terms, n)
     rng = np.random.default_rng(settings.seed)
     process, calls = Process(n, settings, rng), Calls(n, np.packbits(masks, axis=1), values)
-    return distil(lambda free: process.predict(calls, free, FIT_STEPS), calls, settings, rng)
+    return distil(process, calls, FIT_STEPS, settings, rng, checks=masks[:1])[0]
 
 
 def _check_size(n: int, calls: int) -> None:

@@ -1,43 +1,78 @@
 """Choose the masks whose values would teach the process most."""
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from sparse_mobius.arrays import Masks
+from sparse_mobius.sampling import log_ways
+from sparse_mobius.solvers import Settings
 from sparse_mobius.solvers.bayes.kernel import Points
 from sparse_mobius.solvers.bayes.posterior import Posterior
-from sparse_mobius.solvers.bayes.tensors import as_signs, own_modes
+from sparse_mobius.solvers.bayes.tensors import as_signs, as_tensor, own_modes
 
 POOL = 2048
-SATURATION_NOISE = 0.3
+SATURATION_NOISE = 0.05
 
 
 @own_modes()
-def most_telling(posterior: Posterior, pool: Masks, count: int, device: str) -> Masks:
-    """Greedily, the masks of the pool that most reduce the predicted variance of f over the pool."""
-    belief = posterior.believe(Points(as_signs(pool, device)))
+def most_telling(posterior: Posterior, pool: Masks, count: int, settings: Settings) -> Masks:
+    """Greedily, the masks of the pool that most reduce the variance of what the weighting aims at."""
+    signs = as_signs(pool, settings.device)
+    belief = posterior.believe(Points(signs))
     covariance = posterior.kernel.between(belief.embedding, belief.embedding)
     covariance.addmm_(belief.whitened.T, belief.whitened, alpha=-1)
-    noise = belief.embedding.noise
-    steepness = posterior.warp.expect(belief.mean, belief.variance + noise)[1].square()
-    steepness /= steepness.mean()
+    slopes = posterior.warp.expect(belief.mean, belief.variance + belief.embedding.noise)[1]
+    slopes /= slopes.square().mean().sqrt()
     # Where f is saturated, a call says little of the latent value.
-    noise = noise + SATURATION_NOISE * belief.variance.mean() / (steepness + 0.02)
+    noise = belief.embedding.noise + SATURATION_NOISE * belief.variance.mean() / (slopes.square() + 0.02)
+    variance = covariance.diagonal().clone()
+    shapley = settings.weighting == "shapley"
+    aim = _ShapleyValues(covariance, slopes, signs) if shapley else _Values(covariance, slopes)
 
-    variance, gain = covariance.diagonal().clone(), covariance.square() @ steepness
     updates = covariance.new_zeros(min(count, len(pool)), len(pool))
-    taken = torch.zeros_like(gain, dtype=torch.bool)
+    taken = torch.zeros_like(variance, dtype=torch.bool)
     for step in range(len(updates)):
-        # What a mask says of itself alone is of no use on the others.
-        worth = (gain - steepness * variance.square()) / (variance.clamp(min=0) + noise)
-        best = worth.masked_fill(taken, -torch.inf).argmax()
-        earlier = updates[:step]
-        update = (covariance[best] - earlier[:, best] @ earlier) / (
-            variance[best].clamp(min=0) + noise[best]
-        ).sqrt()
-        weighted = steepness * update
-        gain += update * (
-            update * (update @ weighted) - 2 * (covariance @ weighted - (earlier @ weighted) @ earlier)
-        )
+        spread, earlier = variance.clamp(min=0) + noise, updates[:step]
+        best = (aim.gain(variance) / spread).masked_fill(taken, -torch.inf).argmax()
+        update = (covariance[best] - earlier[:, best] @ earlier) / spread[best].sqrt()
+        aim.learn(update, earlier)
         variance -= update.square()
         updates[step], taken[best] = update, True
-    return pool[taken.cpu().numpy()]
+    return pool[np.flatnonzero(taken.cpu().numpy())]
+
+
+class _Values:
+    """f itself, over the pool. What a mask says of itself is left out, as the pool stands for all masks."""
+
+    def __init__(self, covariance: Tensor, slopes: Tensor) -> None:
+        self._covariance, self._weights = covariance, slopes.square()
+        self._gain = covariance.square() @ self._weights
+
+    def gain(self, variance: Tensor) -> Tensor:
+        return self._gain - self._weights * variance.square()
+
+    def learn(self, update: Tensor, earlier: Tensor) -> None:
+        """The covariance, less the outer products of the `earlier` updates, now loses that of `update`."""
+        weighted = self._weights * update
+        along = self._covariance @ weighted - (earlier @ weighted) @ earlier
+        self._gain += update * (update * (update @ weighted) - 2 * along)
+
+
+class _ShapleyValues:
+    """The Shapley values of f, as a pool with masks of all sizes estimates them."""
+
+    def __init__(self, covariance: Tensor, slopes: Tensor, signs: Tensor) -> None:
+        lean = signs.mean(1, keepdim=True)
+        n, sizes = signs.shape[1], (signs > 0).sum(1)
+        # A size with few masks is in the pool whole. Elsewhere a mask stands in for many others.
+        draws = as_tensor(POOL / (n - 1) * np.exp(-log_ways(n)), signs.device)[sizes].clamp(min=1e-6)
+        self._standing_in = torch.exp(-draws)
+        self._weights = ((signs - lean) / (1 - lean.square())).T * slopes * draws / -torch.expm1(-draws)
+        self._covariance = self._weights @ covariance
+
+    def gain(self, variance: Tensor) -> Tensor:
+        return (self._covariance - self._weights * variance * self._standing_in).square().sum(0)
+
+    def learn(self, update: Tensor, earlier: Tensor) -> None:
+        self._covariance.addr_(self._weights @ update, update, alpha=-1)

@@ -5,59 +5,69 @@ orthogonal under uniform masks, where AND columns are not, so a greedy search fi
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from math import lgamma, log
+from math import log
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sparse_mobius.arrays import Floats, Masks, Term
 from sparse_mobius.queries import Calls
-from sparse_mobius.sampling import all_masks, distinct_rows, end_masks, probe_masks, typical_masks
-from sparse_mobius.solvers import Settings
-from sparse_mobius.solvers.bayes.tensors import as_signs, as_tensor, own_modes
+from sparse_mobius.sampling import all_masks, distinct_rows, end_masks, log_ways, probe_masks, typical_masks
+from sparse_mobius.solvers import Settings, Weighting
+from sparse_mobius.solvers.bayes.process import Process
+from sparse_mobius.solvers.bayes.regression import Regression
+from sparse_mobius.solvers.bayes.tensors import own_modes
 from sparse_mobius.spectrum import Spectrum
-from sparse_mobius.terms import TermTable
 
 MAX_ORDER = 6
-TERMS = (400, 2000)
-TERMS_A_CALL = 4
+TERMS = (400, 3200)
 MASKS_A_TERM = 12
 GROWTH = (0.15, 0.4, 0.7, 1.0)
 """The share of the interactions that each pass has found by its end."""
-PARENTS = 384
-SIGNIFICANCE = 2.4
 PROBE_SHARE, PROBE_WEIGHT = 0.06, 0.03
 """Under the uniform weighting, masks of all sizes keep the terms sane where users try things."""
 
 
-@own_modes()
 def distil(
-    label: Callable[[Masks], Floats], calls: Calls, settings: Settings, rng: np.random.Generator
-) -> Spectrum:
-    """Terms that follow `label`, and the real calls, and pass through those that keep nothing or all."""
-    n, masks, values = calls.n, calls.masks, calls.values
-    interactions = int(np.clip(TERMS_A_CALL * len(masks), *TERMS))
-    free = _free_masks(n, MASKS_A_TERM * (interactions + n), settings, rng)
-    pool = np.concatenate([masks, end_masks(n), free])
+    process: Process, calls: Calls, steps: int, settings: Settings, rng: np.random.Generator, checks: Masks
+) -> tuple[Spectrum, Floats]:
+    """Terms that follow the process after some more steps, and what they miss of it on the masks `checks`."""
+    n, masks = calls.n, calls.masks
+    # More calls and longer inputs leave more to find, and more time to find it in.
+    interactions = int(np.clip(len(calls) * (2 + n / 15), *TERMS))
+    pool = np.concatenate(
+        [masks, end_masks(n), _free_masks(n, MASKS_A_TERM * (interactions + n), settings, rng)]
+    )
     rows = distinct_rows(pool)
     unasked = pool[rows[rows >= len(masks)]]
-    labels = np.concatenate([values, label(unasked) if len(unasked) else []])
-    pool = np.concatenate([masks, unasked])
+    predicted = process.predict(calls, np.concatenate([unasked, checks]), steps)
+    labels = np.concatenate([calls.values, predicted[: len(unasked)]])
+    spectrum = _regress(np.concatenate([masks, unasked]), labels, len(calls), interactions, settings)
+    return spectrum, predicted[len(unasked) :] - spectrum(checks)
 
+
+@own_modes()
+def _regress(pool: Masks, labels: Floats, real: int, interactions: int, settings: Settings) -> Spectrum:
+    """The first labels are `real` calls. The terms pass through those of them that keep nothing or all."""
+    n = pool.shape[1]
     centre, spread = labels.mean(), labels.std() or 1.0
-    fit = _Regression(pool, (labels - centre) / spread, _weights(pool, settings), settings.device)
-    fit.add([(), *((i,) for i in range(n))])
+    labels, sizes = (labels - centre) / spread, pool[:real].sum(1)
+    anchors = {size: labels[:real][sizes == size].mean() for size in (0, n) if size in sizes}
+    additive = [(), *((i,) for i in range(n))]
+    fit = Regression(pool, labels, _mass(n, settings.weighting), settings.device)
+    fit.add(additive)
     for share in GROWTH:
-        room = 1 + n + int(share * interactions) - len(fit.terms)
+        room = len(additive) + int(share * interactions) - len(fit.terms)
         if not (new := fit.promising(room, min(settings.max_order or MAX_ORDER, MAX_ORDER))):
             break
         fit.add(new)
+    coefficients = fit.through(anchors)
 
-    sizes = masks.sum(1)
-    anchors = {size: values[sizes == size].mean() for size in (0, n) if size in sizes}
-    coefficients = spread * fit.through({size: (value - centre) / spread for size, value in anchors.items()})
+    if settings.weighting == "shapley":
+        # An additive fit under Shapley's kernel, through both ends, has the Shapley values of what it fits.
+        missed = Regression(pool, labels - fit.fitted(coefficients), _shapley_kernel(n), settings.device)
+        missed.add(additive)
+        coefficients[: len(additive)] += missed.through(dict.fromkeys(anchors, 0.0))
+    coefficients *= spread
     coefficients[0] += centre
     return Spectrum(_expand(dict(zip(fit.terms, coefficients.tolist(), strict=True))), n)
 
@@ -69,86 +79,19 @@ def _free_masks(n: int, count: int, settings: Settings, rng: np.random.Generator
     return np.concatenate([typical_masks(n, count - len(probes), settings.weighting, rng), probes])
 
 
-def _weights(masks: Masks, settings: Settings) -> Floats:
-    """Each size of mask gets its weight under the weighting, shared among the rows of that size."""
-    n, sizes = masks.shape[1], masks.sum(1)
+def _mass(n: int, weighting: Weighting) -> Floats:
+    """How much each size of mask counts in the fit."""
+    uniform: Floats = np.exp(log_ways(n) - n * log(2))
+    if weighting == "shapley":
+        return np.asarray(uniform + 1 / (n + 1) + _shapley_kernel(n) / 2)
+    mostly_kept = np.where(2 * np.arange(n + 1) > n, 1.5, 0.5)
+    return np.asarray(uniform + PROBE_WEIGHT * _shapley_kernel(n) * mostly_kept)
+
+
+def _shapley_kernel(n: int) -> Floats:
     size = np.arange(n + 1)
-    # A fit under Shapley's kernel, through both ends, has the Shapley values of what it fits.
-    mass = 1 / np.maximum(size * (n - size), max(n - 1, 1))
-    mass /= mass.sum()
-    if settings.weighting == "uniform":
-        ways = np.array([lgamma(n + 1) - lgamma(s + 1) - lgamma(n - s + 1) for s in size])
-        mass = np.exp(ways - n * log(2)) + PROBE_WEIGHT * mass * np.where(2 * size > n, 1.5, 0.5)
-    weights: Floats = (mass / np.maximum(np.bincount(sizes, minlength=n + 1), 1))[sizes]
-    return weights / weights.sum()
-
-
-class _Regression:
-    """Weighted least squares on a growing set of parity columns, whose Cholesky factor grows with it."""
-
-    def __init__(self, masks: Masks, labels: Floats, weights: Floats, device: str) -> None:
-        self.terms: list[Term] = []
-        self._masks, self._signs = masks, as_signs(masks, device)
-        self._effective_rows = 1 / np.square(weights).sum()
-        self._roots = as_tensor(np.sqrt(weights), device)
-        self._labels = as_tensor(labels, device) * self._roots
-        self._columns: list[Tensor] = []
-        self._factor = self._labels.new_zeros(0, 0, dtype=torch.float64)
-        self._moments = self._labels.new_zeros(0, dtype=torch.float64)
-
-    def add(self, terms: list[Term]) -> None:
-        new, old = self._parities(terms), len(self.terms)
-        self._columns.append(new)
-        self.terms += terms
-        products = torch.cat([columns @ new.T for columns in self._columns]).double()
-        across = torch.linalg.solve_triangular(self._factor, products[:old], upper=False)
-        rest = products[old:] - across.T @ across
-        rest.diagonal().add_(1e-4)
-        self._factor = torch.block_diag(self._factor, torch.linalg.cholesky(rest))  # type: ignore[no-untyped-call]
-        self._factor[old:, :old] = across.T
-        self._moments = torch.cat([self._moments, (new @ self._labels).double()])
-
-    def promising(self, count: int, max_order: int) -> list[Term]:
-        """Toggle one feature in each large term, and return the results that best match the residual."""
-        coefficients = self._solve(self._moments[:, None])[:, 0].float()
-        parts = torch.split(coefficients, [len(columns) for columns in self._columns])
-        residual = self._labels - sum(
-            part @ columns for part, columns in zip(parts, self._columns, strict=True)
-        )
-        parents = [
-            self.terms[i] for i in coefficients.abs().topk(min(PARENTS, len(self.terms))).indices.tolist()
-        ]
-        match = (self._parities(parents) @ (self._signs * residual[:, None])).abs().flatten()
-        # Where the rows are the whole table, no match is by chance.
-        sampled = max(1 - len(self._masks) * 2.0 ** -self._masks.shape[1], 0.05)
-        chance = max(float(residual.norm()) * (sampled / self._effective_rows) ** 0.5, 1e-5)
-        ranked = match.topk(min(int((match > SIGNIFICANCE * chance).sum()), 6 * count)).indices.tolist()
-        known, n = set(self.terms), self._masks.shape[1]
-        toggled = dict.fromkeys(tuple(sorted({*parents[i // n]} ^ {i % n})) for i in ranked)
-        return [term for term in toggled if term not in known and len(term) <= max_order][:count]
-
-    def through(self, anchors: dict[int, float]) -> Floats:
-        """The best coefficients that give these values on the masks that keep 0 or all n features."""
-        orders = np.array([len(term) for term in self.terms])
-        rows = np.array([(1.0 if size else -1.0) ** orders for size in anchors]).reshape(
-            len(anchors), len(orders)
-        )
-        sides = torch.cat([self._moments[:, None], torch.from_numpy(rows.T).to(self._moments)], 1)
-        solved = self._solve(sides).cpu().numpy()
-        free, pulls = solved[:, 0], solved[:, 1:]
-        result: Floats = free + pulls @ np.linalg.solve(rows @ pulls, list(anchors.values()) - rows @ free)
-        return result
-
-    def _solve(self, sides: Tensor) -> Tensor:
-        half = torch.linalg.solve_triangular(self._factor, sides, upper=False)
-        return torch.linalg.solve_triangular(self._factor.T, half, upper=True)  # type: ignore[no-any-return]
-
-    def _parities(self, terms: list[Term]) -> Tensor:
-        """(terms, masks), each mask scaled by the root of its weight."""
-        odd = torch.from_numpy(TermTable(terms, self._masks.shape[1]).odd(self._masks).T).to(
-            self._roots.device
-        )
-        return torch.addcmul(self._roots, odd, self._roots, value=-2)
+    mass: Floats = 1 / np.maximum(size * (n - size), max(n - 1, 1))
+    return mass / mass.sum()
 
 
 def _expand(parities: dict[Term, float]) -> dict[Term, float]:

@@ -113,7 +113,7 @@ class Kernel:
         features = torch.arange(n, device=hubs.device)[:, None]
         repeated = (hubs == features) | (hubs[:, :, None] == layout.nearest[:, None]).any(2)
         affinity = torch.cat(
-            [v["offset"][layout.kind] - 1.5 * layout.log_distance, v["hub"] - 20.0 * repeated], 1
+            [v["offset"][layout.kind] - 1.5 * layout.log_distance, v["hub"] - 20 * repeated], 1
         )
         partners = torch.cat([layout.nearest, hubs], 1)
         pull = torch.tanh(n * partner[partners] * affinity.exp() / 2).clamp(min=1e-12).sqrt()
@@ -164,7 +164,7 @@ class Kernel:
 
     def variance(self, masks: Embedding) -> Tensor:
         """The diagonal of `between(masks, masks)`."""
-        nonlinear = (masks.local.square().sum(0) + self._smooth_size) * masks.amplitude**2
+        nonlinear: Tensor = (masks.local.square().sum(0) + self._smooth_size) * masks.amplitude**2
         return nonlinear + masks.linear.square().sum(0) + MEAN_VARIANCE
 
 
@@ -183,7 +183,7 @@ def _first_gaps(distances: Floats) -> Floats:
 
 
 def _inner(left: Tensor, right: Tensor) -> Tensor:
-    return _Gram.apply(left) if left is right else left.T @ right  # type: ignore[no-any-return,no-untyped-call]
+    return _Gram.apply(left) if left is right else left.T @ right  # type: ignore[no-untyped-call]
 
 
 class _Gram(torch.autograd.Function):

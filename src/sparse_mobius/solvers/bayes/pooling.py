@@ -1,5 +1,7 @@
 """Features for the main process: what the model's units are predicted to pool to, on any mask."""
 
+from functools import reduce
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,7 +12,6 @@ from sparse_mobius.solvers.bayes.tensors import as_tensor
 from sparse_mobius.solvers.bayes.units import UnitModel
 from sparse_mobius.states import CALLS_WITH_UNITS
 
-FEWEST_CALLS = 8
 READOUT_RIDGE = 0.003
 
 
@@ -19,8 +20,8 @@ def pooled_features(model: UnitModel, calls: Calls, signs: Tensor) -> tuple[Tens
 
     A call's own states are left out of its features, so that they are as good as those of a new mask.
     """
-    states = calls.states.get("softmax") or calls.states.get("mean")
-    if states is None or len(states.calls) < FEWEST_CALLS:
+    states = calls.units
+    if states is None:
         return ()
     seen = states.calls[:CALLS_WITH_UNITS]
     order = torch.from_numpy(np.r_[seen, np.delete(np.arange(len(signs)), seen)]).to(signs.device)
@@ -40,9 +41,8 @@ def pooled_features(model: UnitModel, calls: Calls, signs: Tensor) -> tuple[Tens
     if states.name == "mean" and "logits" in calls.states:
         readout = log_odds(pooled)
     else:
-        true = pool.finished(
-            sum(pool.summed(part.transpose(0, 1).float()) for part in pool.states.split(16, 1))
-        )
+        parts = (pool.summed(part.transpose(0, 1).float()) for part in pool.states.split(16, 1))
+        true = pool.finished(reduce(torch.add, parts))
         true = (true - true.mean(0)) / spread
         gram = true.T @ true
         gram.diagonal().add_(READOUT_RIDGE * len(true))
@@ -74,12 +74,12 @@ class _SoftmaxPool:
 
     def summed(self, states: Tensor) -> Tensor:
         """Each group's total weight, then its weighted values, over (units, rows, numbers)."""
-        grouped = states.unflatten(2, (self._groups, -1))
+        grouped = torch.unflatten(states, 2, (self._groups, -1))
         weights = grouped[..., :1].clamp(-30, 30).exp()
         weighted = grouped * weights
         weighted[..., :1] = weights
         return weighted.sum(0).flatten(1)
 
     def finished(self, totals: Tensor) -> Tensor:
-        grouped = totals.unflatten(1, (self._groups, -1))
+        grouped = torch.unflatten(totals, 1, (self._groups, -1))
         return (grouped[..., 1:] / grouped[..., :1]).flatten(1)

@@ -27,24 +27,24 @@ LOGIT_WEIGHT = 0.3
 class Process:
     @own_modes()
     def __init__(self, n: int, settings: Settings, rng: np.random.Generator) -> None:
-        self._rng, self.device = rng, settings.device
-        self._layout = Layout(n, settings.positions, self.device)
-        self._sampler = Sampler(self._layout.priors | warp.PRIORS, rng, self.device)
-        self._units = UnitModel(rng, self.device)
+        self._rng, self._device = rng, settings.device
+        self._layout = Layout(n, settings.positions, self._device)
+        self._sampler = Sampler(self._layout.priors | warp.PRIORS, rng, self._device)
+        self._units = UnitModel(rng, self._device)
 
     @own_modes()
     def learn(self, calls: Calls, steps: int) -> Posterior:
         """The posterior on the calls' outputs alone, after some more steps from the last parameters."""
-        return self._learn(Points(as_signs(calls.masks, self.device)), calls, steps)[0]
+        return self._learn(Points(as_signs(calls.masks, self._device)), calls, steps)[0]
 
     @own_modes()
     def predict(self, calls: Calls, masks: Masks, steps: int) -> Floats:
         """Take some more steps, with all that the calls showed, and predict f on the masks."""
-        signs = as_signs(np.concatenate([calls.masks, masks]), self.device)
+        signs = as_signs(np.concatenate([calls.masks, masks]), self._device)
         points = Points(signs, *pooled_features(self._units, calls, signs))
         posterior, rows = self._learn(points[: len(calls)], calls, steps)
         centre, logits = calls.values.mean(), self._logits(calls)
-        values = as_tensor(calls.values - centre, self.device)[rows]
+        values = as_tensor(calls.values - centre, self._device)[rows]
         scale = _scale(calls.values)
         predicted = posterior.predict(
             points[len(calls) :], values / scale, None if logits is None else logits[rows], scale
@@ -52,7 +52,7 @@ class Process:
         return centre + scale * as_floats(predicted)  # type: ignore[no-any-return]
 
     def _learn(self, points: Points, calls: Calls, steps: int) -> tuple[Posterior, Tensor]:
-        values = as_tensor((calls.values - calls.values.mean()) / _scale(calls.values), self.device)
+        values = as_tensor((calls.values - calls.values.mean()) / _scale(calls.values), self._device)
         warper, logits = warp.Warper(values), self._logits(calls)
         others = values.new_zeros(len(values), 0) if logits is None else components(logits)
         settling = steps // 4
@@ -62,7 +62,7 @@ class Process:
         for step in range(steps):
             if step == settling:
                 self._sampler.restart_average()
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 self._backpropagate(self._sampler.parameters(), points, warper, others)
             self._sampler.step()
         v, rows = self._sampler.average(), self._some_rows(len(values), MOST_CALLS)
@@ -88,11 +88,11 @@ class Process:
     def _logits(self, calls: Calls) -> Tensor | None:
         states = calls.states.get("logits")
         usable = states is not None and len(states.calls) == len(calls) and states.array.shape[1] > 2
-        return as_tensor(states.array, self.device) if states and usable else None
+        return as_tensor(states.array, self._device) if states and usable else None
 
     def _some_rows(self, count: int, most: int) -> Tensor:
         rows = np.arange(count) if count <= most else self._rng.choice(count, most, replace=False)
-        return torch.from_numpy(rows).to(self.device)
+        return torch.from_numpy(rows).to(self._device)
 
 
 def _scale(values: Floats) -> float:

@@ -75,4 +75,4 @@ class Sampler:
         self._total, self._visited = self._total + self._position, self._visited + 1
 
     def _named(self, flat: Tensor) -> Parameters:
-        return dict(zip(self._sizes, flat.split(list(self._sizes.values())), strict=True))  # type: ignore[no-untyped-call]
+        return dict(zip(self._sizes, flat.split(list(self._sizes.values())), strict=True))

@@ -33,9 +33,9 @@ def block_slices(rows: int, width: int, device: torch.device, least: int = 256) 
 @contextmanager
 def own_modes() -> Iterator[None]:
     """Undo what the caller may have switched on for the model's sake. f itself is called outside."""
-    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
-        with torch.autocast("cuda", enabled=False) if torch.cuda.is_initialized() else nullcontext():  # type: ignore[no-untyped-call]
-            yield
+    on_cuda = torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled("cuda") else nullcontext()
+    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False), on_cuda:
+        yield
 
 
 def cholesky(covariance: Tensor) -> Tensor:

@@ -86,13 +86,13 @@ class UnitModel:
             )
             rows = torch.from_numpy(self._rng.permutation(len(states))[:CALLS_A_STEP]).to(signs.device)
             centred = _centred(states[:, some][rows])[1]
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 covariance, factor = units.factor(self._sampler.parameters(), some, signs[:, rows])
             inverse = torch.cholesky_inverse(factor)
             weights = inverse @ centred
             # Each unit has its own scale, set to the likeliest.
             scale = (weights * centred).sum((1, 2), keepdim=True) / len(rows) + 1e-12
-            covariance.backward((inverse - weights @ weights.mT / scale) / UNITS_A_STEP)  # type: ignore[no-untyped-call]
+            covariance.backward((inverse - weights @ weights.mT / scale) / UNITS_A_STEP)
             if step == 2 * STEPS // 3:
                 self._sampler.restart_average()
             self._sampler.step()

@@ -1,11 +1,20 @@
-"""Seeded inputs for the benchmarks against peers, none of them among the recorded games."""
+"""Seeded inputs for the benchmarks, none of them among the recorded games, and their models."""
 
 import json
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from mobius_explainer import MobiusExplainer
+
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+RESNET = "microsoft/resnet-50"
+
+
+@lru_cache(maxsize=3)
+def explainer_for(model, **options):
+    return MobiusExplainer(model, progress=False, **options)
 
 
 class Inputs:

@@ -1,0 +1,99 @@
+"""From one recorded pass to a few numbers for each token or image cell."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mobius_models.arrays import Masks
+from mobius_models.insides.recorder import PooledLinear, Recorder
+from mobius_models.rivals import Rivals
+
+MAX_UNITS = 1024
+VALUE_COMPONENTS = 3
+DROPPED_SCORE = -6.0
+"""The log of the attention that stands for none, relative to an even share."""
+
+
+class Reader(ABC):
+    pooling: str
+    """How the units pool, in the engine's words."""
+
+    @abstractmethod
+    def read(self, recorder: Recorder, batch: int, present: Masks | None) -> Tensor | None:
+        """(batch, units, ...), or None if the pass was not of this kind.
+
+        `present` says which tokens each row kept, where hidden ones are dropped.
+        """
+
+    @abstractmethod
+    def reduce(self, states: Tensor) -> Tensor:
+        """Fewer numbers a unit. The first states given fix how."""
+
+
+class AttentionReader(Reader):
+    """In each head of the last layers: the log of the attention that a token receives, then its value."""
+
+    pooling = "softmax"
+
+    def __init__(self) -> None:
+        self._projection: tuple[Tensor, Tensor] | None = None
+
+    def read(self, recorder: Recorder, batch: int, present: Masks | None) -> Tensor | None:
+        layers = [
+            layer for layer in recorder.attention if layer.values.shape == recorder.attention[-1].values.shape
+        ]
+        if not layers:
+            return None
+        rows, _, keys, _ = layers[0].values.shape
+        if rows != batch or keys > MAX_UNITS or (present is not None and keys != present[0].sum()):
+            return None
+        received = torch.cat([layer.weights().mean(2) for layer in layers], 1)
+        values = torch.cat([layer.values for layer in layers], 1).float()
+        values = values.repeat_interleave(received.shape[1] // values.shape[1], 1)
+        scores = (received * keys).log().clamp(min=2 * DROPPED_SCORE)
+        states = torch.cat([(scores - scores.mean(2, keepdim=True))[..., None], values], 3).transpose(1, 2)
+        if present is None:
+            return states
+        in_place = states.new_zeros(*present.shape, *states.shape[2:])
+        in_place[..., 0] = DROPPED_SCORE
+        in_place[torch.from_numpy(present).to(states.device)] = states.flatten(0, 1)
+        return in_place
+
+    def reduce(self, states: Tensor) -> Tensor:
+        scores, values = states[..., :1], states[..., 1:]
+        if self._projection is None:
+            # Keep the directions in which each head's pooled value varies, on a par with the scores.
+            pooled = torch.einsum("buh,buhw->hbw", scores[..., 0].softmax(1), values)
+            centre = pooled.mean(1, keepdim=True)
+            basis = torch.linalg.svd(pooled - centre, full_matrices=False).Vh[:, :VALUE_COMPONENTS]
+            spread = torch.einsum("buhw,hcw->buhc", values, basis).var(0, correction=0).sum(2).mean()
+            size = (scores.var(0, correction=0).mean().clamp(min=1e-4) / spread.clamp(min=1e-12)).sqrt()
+            self._projection = basis * size, torch.einsum("hbw,hcw->hc", centre, basis * size)
+        basis, centre = self._projection
+        return torch.cat([scores, torch.einsum("buhw,hcw->buhc", values, basis) - centre], 3)
+
+
+class ClassMapReader(Reader):
+    """Each cell's share of the logits, in a network that ends in average pooling and a linear layer."""
+
+    pooling = "mean"
+
+    def __init__(self, head: PooledLinear, target: int, rivals: Rivals | None) -> None:
+        self._weight, self._bias = head.weight.detach().float(), head.bias.detach().float()
+        self._target, self._rivals = target, rivals
+
+    def read(self, recorder: Recorder, batch: int, present: Masks | None) -> Tensor | None:
+        head = recorder.pooled_linear()
+        return None if head is None or len(head.cells) != batch else head.cells
+
+    def reduce(self, states: Tensor) -> Tensor:
+        columns, rest = np.array([self._target]), np.zeros((len(states), 0))
+        if self._rivals:
+            logits = (states.mean(1) @ self._weight.T + self._bias).cpu().double().numpy()
+            columns, rest = self._rivals.columns(logits), self._rivals.rest(logits)
+        shares = states @ self._weight[columns].T + self._bias[columns]
+        return torch.cat(
+            [shares, torch.from_numpy(rest).to(shares)[:, None].expand(-1, states.shape[1], -1)], 2
+        )
