@@ -1,20 +1,24 @@
 """A Dask executor for the command: a cluster of its own on loopback, or one that is running."""
 
 import logging
-import os
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 
 LOOPBACK = "127.0.0.1"
-THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+WORKER_ENVIRONMENT = {
+    "OMP_WAIT_POLICY": "passive",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+}
+"""In place of Dask's, which allows one thread. Sums round otherwise on another number of threads, which can
+change the masks that a fit asks for. So workers have as many as one process would, and idle ones sleep."""
 
 
 @contextmanager
 def dask_executor(workers: int | None = None, scheduler: str | None = None) -> Iterator[Executor]:
     try:
         import dask
-        from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
     except ImportError as error:
         raise ImportError(
@@ -24,11 +28,8 @@ def dask_executor(workers: int | None = None, scheduler: str | None = None) -> I
     with ExitStack() as stack:
         cluster = scheduler
         if workers:
-            share = str(max(CPU_COUNT // workers, 1))
-            threads = {name: os.environ.get(name, share) for name in THREAD_SETTINGS}
-            quiet = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
             settings = {
-                "distributed.nanny.pre-spawn-environ": threads | quiet,
+                "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT,
                 # Dask serves HTTP even without a dashboard.
                 "distributed.scheduler.http.routes": [],
                 "distributed.worker.http.routes": [],

@@ -75,7 +75,9 @@ class Findings:
     labelled: int
     """How many rows have a true label."""
     interactions: list[Recurring]
-    """Those in two rows or more, the largest total effect first, as in `words` and `misleading`."""
+    """Those in two rows or more, by the sum of their squared effects, as in the other lists."""
+    hubs: list[Recurring]
+    """Words that interact, with whatever partners. A negation recurs where its exact pairs do not."""
     words: list[Recurring]
     order_shares: dict[int, float]
     """Each order's share of a row's absolute effects, averaged over the rows."""
@@ -102,6 +104,7 @@ class Findings:
             )
         sections = (
             Section("interaction", "Interactions that recur", self.interactions[:max_display], self.target),
+            Section("hub", "Words that interact, with any partner", self.hubs[:max_display], self.target),
             Section("word", "Single words that recur", self.words[:max_display], self.target),
             Section(
                 "misleading", "Terms that recur behind wrong predictions", self.misleading[:max_display], None
@@ -110,7 +113,7 @@ class Findings:
         return [section for section in sections if section.terms]
 
     def number(self, value: float) -> str:
-        first = [terms[0].mean for terms in (self.interactions, self.words) if terms]
+        first = [terms[0].mean for terms in (self.interactions, self.hubs, self.words) if terms]
         first += [mistake.terms[0].value for mistake in self.mistakes[:1] if mistake.terms]
         return format(value, number_format(max(map(abs, first), default=abs(value))))
 

@@ -34,7 +34,9 @@ class _Tally:
     Most occur once, and there are ten for each row, so they wait in a temporary database and not in memory.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, any_partner: bool = False) -> None:
+        self._any_partner = any_partner
+        """Whether an interaction counts for each of its words, whatever the others are."""
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE terms (toward, key, size, name, row, value)")
         weakref.finalize(self, self._database.close)
@@ -49,12 +51,14 @@ class _Tally:
             for label, span in zip(layout.labels, layout.spans, strict=True)
         ]
         for term in terms:
-            name = term_name(term.features, words)
-            record = toward, name.casefold(), len(term.features), name, row, sign * term.value
-            self._database.execute("INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?)", record)
+            names, size = [term_name(term.features, words)], len(term.features)
+            if self._any_partner:
+                names, size = [f"{words[feature]} × …" for feature in term.features if size > 1], 2
+            records = ((toward, name.casefold(), size, name, row, sign * term.value) for name in names)
+            self._database.executemany("INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?)", records)
 
     def recurring(self) -> list[Recurring]:
-        """Those in two rows or more, the largest total effect first. A row counts once."""
+        """Those in two rows or more, by the sum of their squared effects. A row counts once."""
         by_row = self._database.execute(
             "SELECT toward, key, size, max(name), row, avg(value) FROM terms "
             "GROUP BY toward, key, size, row ORDER BY toward, key, size, row"
@@ -66,8 +70,9 @@ class _Tally:
                 strongest = nlargest(EXAMPLES, zip(rows, values, strict=True), key=lambda pair: abs(pair[1]))
                 raising, examples = sum(value > 0 for value in values), [row for row, _ in strongest]
                 name = max(names)  # in lower case, if it ever is
-                found.append(Recurring(name, order, toward, len(rows), raising, fmean(values), examples))
-        return sorted(found, key=lambda term: -abs(term.mean) * term.rows)
+                term = Recurring(name, order, toward, len(rows), raising, fmean(values), examples)
+                found.append((sum(value**2 for value in values), term))
+        return [term for _, term in sorted(found, key=lambda pair: -pair[0])]
 
 
 def gather(
@@ -90,7 +95,8 @@ def gather(
     toward = None if target is None else run.labels[find_target(target, run.labels)]
     toward = toward or (run.labels[-1] if run.mirrored else None)
 
-    everywhere, in_mistakes, shares = _Tally(), _Tally(), defaultdict[int, float](float)
+    everywhere, hubs, in_mistakes = _Tally(), _Tally(any_partner=True), _Tally()
+    shares = defaultdict[int, float](float)
     mistakes, labelled, counted, r2, targets = [], 0, 0, 0.0, set()
     for row, explanation in results.items():
         flipped = toward not in (None, explanation.target)
@@ -100,7 +106,8 @@ def gather(
         terms = [term for term in shown.terms if term.settled]
         counted, r2 = counted + 1, r2 + shown.r2
         targets.add(toward or explanation.target)
-        everywhere.add(row, explanation, terms, -1 if flipped else 1, toward or explanation.target)
+        for tally in everywhere, hubs:
+            tally.add(row, explanation, terms, -1 if flipped else 1, toward or explanation.target)
         size = sum(abs(term.value) for term in terms)
         for term in terms:
             shares[len(term.features)] += abs(term.value) / size
@@ -134,6 +141,7 @@ def gather(
         rows=counted,
         labelled=labelled,
         interactions=[term for term in recurring if term.order > 1],
+        hubs=hubs.recurring(),
         words=[term for term in recurring if term.order == 1],
         order_shares={order: shares[order] / sum(shares.values()) for order in sorted(shares)},
         mistakes=sorted(mistakes, key=lambda mistake: -mistake.output),
@@ -150,7 +158,9 @@ def _label_notes(given: Sequence[str | None], matched: dict[str, str], labels: l
     if given and len(labels) == 1:
         return ["The model gives one score and no label, so the true labels are not used."]
     notes = []
-    if renamed := [f"{value} is {label}" for value, label in matched.items() if value != label]:
+    if renamed := [
+        f"{value} is {label}" for value, label in matched.items() if value.lower() != label.lower()
+    ]:
         notes.append(f"True labels: {listed(renamed)}.")
     if strange := [value for value in given if value is not None and value not in matched]:
         notes.append(

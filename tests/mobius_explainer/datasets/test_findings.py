@@ -37,6 +37,9 @@ def test_planted_terms_recur_signed_toward_one_label(results):
             ("good", 4, pytest.approx(2 * sign), found[2][3]),
             ("bad", 3, pytest.approx(-1.5 * sign), [2, 3, 6]),
         ]
+    hubs = [(t.name, t.rows, t.raising, t.mean) for t in results.findings().hubs]
+    assert hubs[0] == ("not × …", 5, 2, pytest.approx((2 * 2.5 - 3 * 3) / 5))
+    assert [name for name, *_ in hubs[1:]] == ["good × …", "bad × …"]
     pairs = (3 * 3 / 5 + 2 * 2.5 / 4) / 7
     assert findings.order_shares == pytest.approx({1: 1 - pairs, 2: pairs})
 

@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from mobius_explainer.datasets.cluster import dask_executor
 from word_models import Watched, explainer, reviews, sentiment
 
 TEXTS = reviews(40)
+AT_START = dict(os.environ)
 
 
 def run(model, folder, texts=TEXTS, **options):
@@ -51,6 +53,11 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(tmp_path, cluster
 def test_a_running_cluster_is_reached_by_its_address(cluster):
     with dask_executor(scheduler=cluster._client.scheduler.address) as executor:
         assert explainer().explain_many(["good"], executor=executor)[0].prediction == pytest.approx(2.25)
+
+
+def test_workers_have_as_many_threads_as_this_process(cluster):
+    for name in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
+        assert cluster.submit(os.getenv, name).result() == AT_START.get(name)
 
 
 def test_a_lambda_reaches_the_workers_and_its_bad_rows_come_back(cluster):
