@@ -23,6 +23,11 @@ def as_masks(masks: ArrayLike, n: int | None = None) -> Masks:
     return array.astype(bool, copy=False)
 
 
+def as_keys(packed: NDArray[np.uint8]) -> NDArray[np.void]:
+    """Each row of bytes as one item, which sorts and compares."""
+    return np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel()
+
+
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
     """Slices of `rows`, small enough that a block of this width stays in modest memory."""
     step = max(1, CELLS_AT_ONCE // max(width, 1))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparse_mobius.arrays import Floats, Indices, Masks, row_blocks
+from sparse_mobius.arrays import Floats, Indices, Masks, as_keys, row_blocks
 from sparse_mobius.states import FEWEST_WITH_UNITS, States, checked_states
 
 SetFunction = Callable[[Masks], ArrayLike]
@@ -148,5 +148,5 @@ def checked_values(reply: ArrayLike, masks: Masks, source: str = "f") -> Floats:
 
 
 def _keys(packed: NDArray[np.uint8]) -> list[bytes]:
-    keys: list[bytes] = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel().tolist()
+    keys: list[bytes] = as_keys(packed).tolist()
     return keys

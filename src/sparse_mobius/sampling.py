@@ -4,7 +4,7 @@ from math import lgamma
 
 import numpy as np
 
-from sparse_mobius.arrays import Floats, Indices, Masks
+from sparse_mobius.arrays import Floats, Indices, Masks, as_keys
 
 
 def all_masks(n: int) -> Masks:
@@ -45,8 +45,14 @@ def typical_masks(n: int, count: int, weighting: str, rng: np.random.Generator) 
 
 def distinct_rows(masks: Masks) -> Indices:
     """The first row of each distinct mask, in order."""
-    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
-    return np.sort(np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True)[1])
+    return np.sort(np.unique(as_keys(np.packbits(masks, axis=1)), return_index=True)[1])
+
+
+def row_numbers(masks: Masks, among: Masks) -> Indices:
+    """The row of `among` that equals each mask. There must be one."""
+    wanted, keys = (as_keys(np.packbits(each, axis=1)) for each in (masks, among))
+    order = keys.argsort()
+    return order[keys[order].searchsorted(wanted)]
 
 
 def probe_masks(n: int, count: int, rng: np.random.Generator) -> Masks:

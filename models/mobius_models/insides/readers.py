@@ -11,7 +11,9 @@ from mobius_models.insides.recorder import PooledLinear, Recorder
 from mobius_models.rivals import Rivals
 
 MAX_UNITS = 1024
-VALUE_COMPONENTS = 3
+VALUE_COMPONENTS = 4
+VALUE_SPREAD = 0.3
+"""Of the values, relative to the scores, which say more of what a token depends on."""
 DROPPED_SCORE = -6.0
 """The log of the attention that stands for none, relative to an even share."""
 
@@ -64,12 +66,15 @@ class AttentionReader(Reader):
     def reduce(self, states: Tensor) -> Tensor:
         scores, values = states[..., :1], states[..., 1:]
         if self._projection is None:
-            # Keep the directions in which each head's pooled value varies, on a par with the scores.
+            # Keep the directions in which each head's pooled value varies.
             pooled = torch.einsum("buh,buhw->hbw", scores[..., 0].softmax(1), values)
             centre = pooled.mean(1, keepdim=True)
             basis = torch.linalg.svd(pooled - centre, full_matrices=False).Vh[:, :VALUE_COMPONENTS]
             spread = torch.einsum("buhw,hcw->buhc", values, basis).var(0, correction=0).sum(2).mean()
-            size = (scores.var(0, correction=0).mean().clamp(min=1e-4) / spread.clamp(min=1e-12)).sqrt()
+            size = (
+                VALUE_SPREAD
+                * (scores.var(0, correction=0).mean().clamp(min=1e-4) / spread.clamp(min=1e-12)).sqrt()
+            )
             self._projection = basis * size, torch.einsum("hbw,hcw->hc", centre, basis * size)
         basis, centre = self._projection
         return torch.cat([scores, torch.einsum("buhw,hcw->buhc", values, basis) - centre], 3)

@@ -1,7 +1,7 @@
-"""Turn a predictor into Möbius terms.
+"""Turn the process into Möbius terms.
 
-The predictor labels many free masks, which are regressed on parity columns: products of ±1. Those are
-orthogonal under uniform masks, where AND columns are not, so a greedy search finds the large ones.
+It labels many free masks, which are regressed on parity columns. Those are orthogonal under uniform masks,
+where AND columns are not, so a greedy search finds the large ones.
 """
 
 from collections import defaultdict
@@ -11,7 +11,16 @@ import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks, Term
 from sparse_mobius.queries import Calls
-from sparse_mobius.sampling import all_masks, distinct_rows, end_masks, log_ways, probe_masks, typical_masks
+from sparse_mobius.sampling import (
+    all_masks,
+    distinct_rows,
+    end_masks,
+    log_ways,
+    probe_masks,
+    random_masks,
+    row_numbers,
+    sized_masks,
+)
 from sparse_mobius.solvers import Settings, Weighting
 from sparse_mobius.solvers.bayes.process import Process
 from sparse_mobius.solvers.bayes.regression import Regression
@@ -19,79 +28,85 @@ from sparse_mobius.solvers.bayes.tensors import own_modes
 from sparse_mobius.spectrum import Spectrum
 
 MAX_ORDER = 6
-TERMS = (400, 3200)
-MASKS_A_TERM = 12
+TERMS = (400, 3000)
+PAIRS_A_TERM, MOST_PAIRS = 12, 28_000
 GROWTH = (0.15, 0.4, 0.7, 1.0)
 """The share of the interactions that each pass has found by its end."""
-PROBE_SHARE, PROBE_WEIGHT = 0.06, 0.03
+PROBE_SHARE, PROBE_WEIGHT = 0.06, 0.02
 """Under the uniform weighting, masks of all sizes keep the terms sane where users try things."""
 
 
 def distil(
     process: Process, calls: Calls, steps: int, settings: Settings, rng: np.random.Generator, checks: Masks
 ) -> tuple[Spectrum, Floats]:
-    """Terms that follow the process after some more steps, and what they miss of it on the masks `checks`."""
-    n, masks = calls.n, calls.masks
-    # More calls and longer inputs leave more to find, and more time to find it in.
-    interactions = int(np.clip(len(calls) * (2 + n / 15), *TERMS))
-    pool = np.concatenate(
-        [masks, end_masks(n), _free_masks(n, MASKS_A_TERM * (interactions + n), settings, rng)]
+    """Terms that follow the process after some more steps, and what they miss of it on the masks `checks`.
+
+    Real calls stand in place of the process. The terms pass through those that keep nothing or everything.
+    """
+    n = calls.n
+    # More calls, more telling ones and longer inputs leave more to find, and more time to find it in.
+    interactions = int(np.clip(len(calls) * (2 + n / 15) * (2 if calls.units else 1), *TERMS))
+    free = _free_masks(n, min(PAIRS_A_TERM * (interactions + n), MOST_PAIRS), settings.weighting, rng)
+    pool = np.concatenate([end_masks(n)[1:], calls.masks, free])
+    pool = pool == pool[:, :1]  # of a mask and its complement, the one that keeps the first feature
+    pool = pool[distinct_rows(pool)]
+    masks = np.concatenate([pool, ~pool])
+    predicted = process.predict(calls, np.concatenate([masks, checks]), steps)
+    rows = row_numbers(calls.masks, masks)
+    repeats = np.bincount(rows, minlength=len(masks))
+    real = np.bincount(rows, calls.values, len(masks)) / np.maximum(repeats, 1)
+    labels = np.where(repeats, real, predicted[: len(masks)]).reshape(2, -1)
+
+    centre, spread = labels.mean(), labels.std() or 1.0
+    anchored = bool(repeats[0] or repeats[len(pool)])
+    parities = _parities(pool, (labels - centre) / spread, anchored, interactions, settings)
+    spectrum = Spectrum(
+        [((), centre), *((term, spread * value) for term, value in _expand(parities).items())], n
     )
-    rows = distinct_rows(pool)
-    unasked = pool[rows[rows >= len(masks)]]
-    predicted = process.predict(calls, np.concatenate([unasked, checks]), steps)
-    labels = np.concatenate([calls.values, predicted[: len(unasked)]])
-    spectrum = _regress(np.concatenate([masks, unasked]), labels, len(calls), interactions, settings)
-    return spectrum, predicted[len(unasked) :] - spectrum(checks)
+    return spectrum, predicted[len(masks) :] - spectrum(checks)
 
 
 @own_modes()
-def _regress(pool: Masks, labels: Floats, real: int, interactions: int, settings: Settings) -> Spectrum:
-    """The first labels are `real` calls. The terms pass through those of them that keep nothing or all."""
+def _parities(
+    pool: Masks, labels: Floats, anchored: bool, interactions: int, settings: Settings
+) -> dict[Term, float]:
+    """The first mask keeps everything."""
     n = pool.shape[1]
-    centre, spread = labels.mean(), labels.std() or 1.0
-    labels, sizes = (labels - centre) / spread, pool[:real].sum(1)
-    anchors = {size: labels[:real][sizes == size].mean() for size in (0, n) if size in sizes}
-    additive = [(), *((i,) for i in range(n))]
     fit = Regression(pool, labels, _mass(n, settings.weighting), settings.device)
-    fit.add(additive)
     for share in GROWTH:
-        room = len(additive) + int(share * interactions) - len(fit.terms)
+        room = 1 + n + int(share * interactions) - len(fit)
         if not (new := fit.promising(room, min(settings.max_order or MAX_ORDER, MAX_ORDER))):
             break
         fit.add(new)
-    coefficients = fit.through(anchors)
-
+    terms, residuals = fit.through(labels[:, 0] if anchored else None)
     if settings.weighting == "shapley":
         # An additive fit under Shapley's kernel, through both ends, has the Shapley values of what it fits.
-        missed = Regression(pool, labels - fit.fitted(coefficients), _shapley_kernel(n), settings.device)
-        missed.add(additive)
-        coefficients[: len(additive)] += missed.through(dict.fromkeys(anchors, 0.0))
-    coefficients *= spread
-    coefficients[0] += centre
-    return Spectrum(_expand(dict(zip(fit.terms, coefficients.tolist(), strict=True))), n)
+        missed = Regression(pool, residuals, _shapley_kernel(n), settings.device).through(np.zeros(2))[0]
+        terms |= {term: terms[term] + value for term, value in missed.items()}
+    return terms
 
 
-def _free_masks(n: int, count: int, settings: Settings, rng: np.random.Generator) -> Masks:
-    if 1 << n <= count:
+def _free_masks(n: int, count: int, weighting: Weighting, rng: np.random.Generator) -> Masks:
+    if 1 << n <= 2 * count:
         return all_masks(n)
     probes = probe_masks(n, int(PROBE_SHARE * count), rng)
-    return np.concatenate([typical_masks(n, count - len(probes), settings.weighting, rng), probes])
+    sized = sized_masks(n, rng.integers(n + 1, size=count // 2 if weighting == "shapley" else 0), rng)
+    return np.concatenate([random_masks(n, count - len(probes) - len(sized), rng), sized, probes])
 
 
 def _mass(n: int, weighting: Weighting) -> Floats:
     """How much each size of mask counts in the fit."""
-    uniform: Floats = np.exp(log_ways(n) - n * log(2))
-    if weighting == "shapley":
-        return np.asarray(uniform + 1 / (n + 1) + _shapley_kernel(n) / 2)
-    mostly_kept = np.where(2 * np.arange(n + 1) > n, 1.5, 0.5)
-    return np.asarray(uniform + PROBE_WEIGHT * _shapley_kernel(n) * mostly_kept)
+    others = (
+        1 / (n + 1) + _shapley_kernel(n) / 2 if weighting == "shapley" else PROBE_WEIGHT * _shapley_kernel(n)
+    )
+    mass: Floats = np.exp(log_ways(n) - n * log(2)) + others
+    return mass
 
 
 def _shapley_kernel(n: int) -> Floats:
     size = np.arange(n + 1)
-    mass: Floats = 1 / np.maximum(size * (n - size), max(n - 1, 1))
-    return mass / mass.sum()
+    mass = 1 / np.maximum(size * (n - size), max(n - 1, 1))
+    return np.asarray(mass / mass.sum())
 
 
 def _expand(parities: dict[Term, float]) -> dict[Term, float]:
@@ -100,9 +115,7 @@ def _expand(parities: dict[Term, float]) -> dict[Term, float]:
     for term, value in parities.items():
         parts: list[tuple[Term, float]] = [((), value)]
         for feature in term:
-            parts = [(subset, -part) for subset, part in parts] + [
-                ((*s, feature), 2 * part) for s, part in parts
-            ]
+            parts = [(s, -part) for s, part in parts] + [((*s, feature), 2 * part) for s, part in parts]
         for subset, part in parts:
             totals[subset] += part
     return totals

@@ -1,4 +1,8 @@
-"""Weighted least squares on a growing set of parity columns, whose Cholesky factor grows with it."""
+"""Weighted least squares on a growing set of parity columns: products of ±1.
+
+Each mask comes with its complement, on which a term of odd order changes sign and one of even order does
+not. So the two kinds are fitted apart, each on half the rows, at a quarter of the cost.
+"""
 
 import numpy as np
 import torch
@@ -9,83 +13,113 @@ from sparse_mobius.sampling import log_ways
 from sparse_mobius.solvers.bayes.tensors import as_floats, as_tensor, block_slices
 from sparse_mobius.terms import TermTable
 
-PARENTS = 384
-SIGNIFICANCE = 2.4
+PARENTS = 192
+SIGNIFICANCE = 2.8
 RIDGE = 1e-4
 
 
 class Regression:
     def __init__(self, masks: Masks, labels: Floats, mass: Floats, device: str) -> None:
-        """The masks are distinct. Those of each size share that size's `mass`."""
-        self.terms: list[Term] = []
-        self._masks, self._n, sizes = masks, masks.shape[1], masks.sum(1)
-        counts = np.bincount(sizes, minlength=self._n + 1)
+        """`labels` are (2, masks): on the masks, which are distinct, and on their complements.
+
+        The masks of each size share that size's `mass`. The fit starts with the constant and single features.
+        """
+        self._n = n = masks.shape[1]
+        sizes = np.minimum(masks.sum(1), n - masks.sum(1))
+        counts = np.bincount(np.r_[sizes, n - sizes], minlength=n + 1)
         weights = mass[sizes] / counts[sizes]
-        weights /= weights.sum()
-        self._weights, self._labels = as_tensor(weights, device), as_tensor(labels, device)
         # Among the sizes whose masks are all here, no match is by chance.
-        self._chance = as_tensor(np.maximum(1 - counts * np.exp(-log_ways(self._n)), 0.02)[sizes], device)
-        self._columns = self._labels.new_zeros(0, len(masks), dtype=torch.int8)
-        self._signs = self._parities([(i,) for i in range(self._n)])
-        self._factor = self._labels.new_zeros(0, 0, dtype=torch.float64)
-        self._moments = self._labels.new_zeros(0, dtype=torch.float64)
+        self._chance = as_tensor(np.maximum(1 - counts * np.exp(-log_ways(n)), 0.02)[sizes], device)
+        shares = as_tensor(weights / weights.sum(), device)
+        self._halves = [_Half(masks, as_tensor(part, device), shares) for part in _even_and_odd(labels)]
+        self.add([(), *((i,) for i in range(n))])
+
+    def __len__(self) -> int:
+        return sum(len(half.terms) for half in self._halves)
 
     def add(self, terms: list[Term]) -> None:
-        new, old = self._parities(terms), len(self.terms)
-        self._columns = torch.cat([self._columns, new])
+        for oddness, half in enumerate(self._halves):
+            half.add([term for term in terms if len(term) % 2 == oddness])
+
+    def promising(self, count: int, max_order: int) -> list[Term]:
+        """Toggle one feature in each large term, and return the results that best match the residual."""
+        signs, coefficients = self._halves[1].columns[: self._n], [half.solve() for half in self._halves]
+        parents: list[Term] = []
+        matches = []
+        for source, (half, other) in enumerate([self._halves, self._halves[::-1]]):
+            pull = other.residual(coefficients[1 - source]) * other.weights
+            rows = coefficients[source].abs().topk(min(PARENTS, len(half.terms))).indices
+            match = _products(half.columns[rows], signs, pull).abs()
+            matches.append(match * (match > SIGNIFICANCE * max(float(pull**2 @ self._chance) ** 0.5, RIDGE)))
+            parents += [half.terms[row] for row in rows.tolist()]
+        match = torch.cat(matches).flatten()
+        ranked = match.topk(min(int(match.count_nonzero()), 6 * count)).indices.tolist()
+        known = {term for half in self._halves for term in half.terms}
+        toggled = dict.fromkeys(tuple(sorted({*parents[i // self._n]} ^ {i % self._n})) for i in ranked)
+        return [term for term in toggled if term not in known and len(term) <= max_order][:count]
+
+    def through(self, ends: Floats | None) -> tuple[dict[Term, float], Floats]:
+        """The best terms that give these values with everything and nothing kept, and the labels' residuals."""
+        totals = (None, None) if ends is None else _even_and_odd(ends)
+        terms: dict[Term, float] = {}
+        residuals = []
+        for half, total in zip(self._halves, totals, strict=True):
+            coefficients = half.solve(total)
+            terms.update(zip(half.terms, coefficients.tolist(), strict=True))
+            residuals.append(as_floats(half.residual(coefficients)))
+        return terms, 2 * _even_and_odd(np.array(residuals))
+
+
+class _Half:
+    """The terms of even or of odd order. The Cholesky factor grows with them."""
+
+    def __init__(self, masks: Masks, labels: Tensor, weights: Tensor) -> None:
+        self.terms: list[Term] = []
+        self.columns = labels.new_zeros(0, len(masks), dtype=torch.int8)
+        self.weights, self._masks, self._labels = weights, masks, labels
+        self._factor = labels.new_zeros(0, 0, dtype=torch.float64)
+        self._moments = labels.new_zeros(0, dtype=torch.float64)
+
+    def add(self, terms: list[Term]) -> None:
+        if not terms:
+            return
+        odd = TermTable(terms, self._masks.shape[1]).odd(self._masks).T.view(np.int8)
+        new, old = torch.from_numpy(odd).to(self._labels.device).mul_(-2).add_(1), len(self.terms)
+        self.columns = torch.cat([self.columns, new])
         self.terms += terms
-        products = self._products(self._columns, new, self._weights).double()
+        products = _products(self.columns, new, self.weights).double()
         across = torch.linalg.solve_triangular(self._factor, products[:old], upper=False)
         rest = products[old:] - across.T @ across
         rest.diagonal().add_(RIDGE)
         self._factor = torch.block_diag(self._factor, torch.linalg.cholesky(rest))
         self._factor[old:, :old] = across.T
-        moments = self._products(new, self._labels[None], self._weights)[:, 0]
+        moments = _products(new, self._labels[None], self.weights)[:, 0]
         self._moments = torch.cat([self._moments, moments.double()])
 
-    def promising(self, count: int, max_order: int) -> list[Term]:
-        """Toggle one feature in each large term, and return the results that best match the residual."""
-        coefficients = self._solve(self._moments[:, None])[:, 0].float()
-        pull = (self._labels - self._fitted(coefficients)) * self._weights
-        parents = coefficients.abs().topk(min(PARENTS, len(self.terms))).indices
-        match = self._products(self._columns[parents], self._signs, pull).abs().flatten()
-        by_chance = max(float(pull.square() @ self._chance) ** 0.5, RIDGE)
-        ranked = match.topk(min(int((match > SIGNIFICANCE * by_chance).sum()), 6 * count)).indices.tolist()
-        known, origins = set(self.terms), [self.terms[i] for i in parents.tolist()]
-        toggled = dict.fromkeys(tuple(sorted({*origins[i // self._n]} ^ {i % self._n})) for i in ranked)
-        return [term for term in toggled if term not in known and len(term) <= max_order][:count]
+    def solve(self, total: float | None = None) -> Tensor:
+        """The best coefficients, or the best that add up to `total`."""
+        sides = torch.stack([self._moments, torch.ones_like(self._moments)], 1)
+        sides = torch.linalg.solve_triangular(self._factor, sides, upper=False)
+        solved: Tensor = torch.linalg.solve_triangular(self._factor.T, sides, upper=True)
+        free, pull = solved.unbind(1)
+        return free if total is None else free + pull * (total - free.sum()) / pull.sum()
 
-    def through(self, anchors: dict[int, float]) -> Floats:
-        """The best coefficients that give these values on the masks that keep 0 or all n features."""
-        orders = np.array([len(term) for term in self.terms])
-        rows = np.array([(1.0 if size else -1.0) ** orders for size in anchors]).reshape(-1, len(orders))
-        sides = torch.cat([self._moments[:, None], torch.from_numpy(rows.T).to(self._moments)], 1)
-        solved = as_floats(self._solve(sides))
-        free, pulls = solved[:, 0], solved[:, 1:]
-        result: Floats = free + pulls @ np.linalg.solve(rows @ pulls, list(anchors.values()) - rows @ free)
-        return result
+    def residual(self, coefficients: Tensor) -> Tensor:
+        fitted = [coefficients.float() @ self.columns[:, block].float() for block in _blocks(self.columns)]
+        return self._labels - torch.cat(fitted)
 
-    def fitted(self, coefficients: Floats) -> Floats:
-        return as_floats(self._fitted(as_tensor(coefficients, self._labels.device)))
 
-    def _fitted(self, coefficients: Tensor) -> Tensor:
-        return torch.cat([coefficients @ self._columns[:, block].float() for block in self._blocks()])
+def _even_and_odd(pair: Floats) -> Floats:
+    return np.array([pair[0] + pair[1], pair[0] - pair[1]]) / 2
 
-    def _products(self, left: Tensor, right: Tensor, weights: Tensor) -> Tensor:
-        """The weighted inner products of two sets of columns, which are widened a block at a time."""
-        total = weights.new_zeros(len(left), len(right))
-        for block in self._blocks():
-            total.addmm_(left[:, block].float(), (right[:, block] * weights[block]).T)
-        return total
 
-    def _blocks(self) -> list[slice]:
-        return block_slices(len(self._masks), len(self.terms), self._labels.device, least=1024)
+def _products(left: Tensor, right: Tensor, weights: Tensor) -> Tensor:
+    """The weighted inner products of two sets of columns, which are kept a byte a number until used."""
+    total = weights.new_zeros(len(left), len(right))
+    for block in _blocks(left):
+        total.addmm_(left[:, block].float(), (right[:, block] * weights[block]).T)
+    return total
 
-    def _solve(self, sides: Tensor) -> Tensor:
-        half = torch.linalg.solve_triangular(self._factor, sides, upper=False)
-        return torch.linalg.solve_triangular(self._factor.T, half, upper=True)  # type: ignore[no-any-return]
 
-    def _parities(self, terms: list[Term]) -> Tensor:
-        """(terms, masks) of ±1, a byte each."""
-        odd = TermTable(terms, self._n).odd(self._masks).T.view(np.int8)
-        return torch.from_numpy(odd).to(self._labels.device).mul_(-2).add_(1)
+def _blocks(columns: Tensor) -> list[slice]:
+    return block_slices(columns.shape[1], len(columns), columns.device, least=512)

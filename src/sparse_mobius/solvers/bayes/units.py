@@ -14,7 +14,7 @@ from torch import Tensor
 from sparse_mobius.solvers.bayes.sampler import Parameters, Prior, Sampler
 from sparse_mobius.solvers.bayes.tensors import block_slices, cholesky
 
-FEATURES_A_UNIT = 24
+FEATURES_A_UNIT = 40
 STEPS, UNITS_A_STEP, CALLS_A_STEP = 24, 8, 256
 
 # Each kernel: the power of the weights; the log weight of the unit's first feature, which for a token is
