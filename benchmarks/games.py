@@ -66,7 +66,7 @@ def main():
     add("mode", choices=("recorded", "outputs", "insides"))
     add("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     add("--budgets", type=int, nargs="+", default=[512])
-    add("--seeds", type=int, default=3)
+    add("--seeds", type=int, nargs="+", default=[0, 1, 2])
     add("--peer-python", help="the Python of the environment with shapiq 1.8")
     args = parser.parse_args()
     inputs = Inputs(args.shared, 0)
@@ -85,7 +85,7 @@ def main():
             rows = []
             for path in paths:
                 game = np.load(path)
-                for seed in range(args.seeds):
+                for seed in args.seeds:
                     if args.mode == "recorded":
                         spectrum, *figures = recorded(game, budget, seed, family == "image")
                     else:

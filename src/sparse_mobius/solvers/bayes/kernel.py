@@ -156,12 +156,6 @@ class Kernel:
         outer = left.amplitude[:, None] * right.amplitude
         return torch.addcmul(_inner(left.linear, right.linear), covariance, outer).add_(MEAN_VARIANCE)
 
-    def of_calls(self, calls: Embedding) -> Tensor:
-        """The covariance of calls among themselves, with their noise."""
-        covariance = self.between(calls, calls)
-        covariance.diagonal().add_(calls.noise)
-        return covariance
-
     def variance(self, masks: Embedding) -> Tensor:
         """The diagonal of `between(masks, masks)`."""
         nonlinear: Tensor = (masks.local.square().sum(0) + self._smooth_size) * masks.amplitude**2

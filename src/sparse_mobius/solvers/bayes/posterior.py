@@ -26,7 +26,11 @@ class Posterior:
     def __init__(self, kernel: Kernel, calls: Points, latents: Tensor, warp: Warp) -> None:
         self.kernel, self.warp = kernel, warp
         self._calls, self._latents = kernel.embed(calls), latents
-        self._factor = cholesky(kernel.of_calls(self._calls))
+        covariance = latents.new_empty(len(calls), len(calls))
+        for rows in block_slices(len(calls), len(calls), latents.device):
+            covariance[rows] = kernel.between(kernel.embed(calls[rows]), self._calls)
+        covariance.diagonal().add_(self._calls.noise)
+        self._factor = cholesky(covariance)
         self._whitened = self._whiten(latents[:, None])[:, 0]
 
     def believe(self, points: Points) -> Belief:
@@ -36,7 +40,7 @@ class Posterior:
         return Belief(embedding, whitened, self._whitened @ whitened, variance)
 
     def predict(self, points: Points, values: Tensor, logits: Tensor | None, scale: float) -> Tensor:
-        """The expected value of f, whose calls gave `values` and perhaps all `logits`, in units of `scale`."""
+        """The expected value of f in units of `scale`, as are the calls' `values` but not their `logits`."""
         blend = None if logits is None else self._blend(values, logits, scale)
         predictions = []
         for rows in block_slices(len(points), len(values), values.device):

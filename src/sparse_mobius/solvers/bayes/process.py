@@ -76,7 +76,9 @@ class Process:
         """
         rows = self._some_rows(len(points), CALLS_A_STEP)
         kernel, (latents, mapping) = Kernel(self._layout, v), warper(v)
-        covariance, latents, others = kernel.of_calls(kernel.embed(points[rows])), latents[rows], others[rows]
+        embedding, latents, others = kernel.embed(points[rows]), latents[rows], others[rows]
+        covariance = kernel.between(embedding, embedding)
+        covariance.diagonal().add_(embedding.noise)
         with torch.no_grad():
             inverse = torch.cholesky_inverse(cholesky(covariance.detach())).T
             weights, pulls = inverse @ latents, inverse @ others

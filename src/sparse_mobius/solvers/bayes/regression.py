@@ -59,7 +59,7 @@ class Regression:
         return [term for term in toggled if term not in known and len(term) <= max_order][:count]
 
     def through(self, ends: Floats | None) -> tuple[dict[Term, float], Floats]:
-        """The best terms that give these values with everything and nothing kept, and the labels' residuals."""
+        """The best terms that give these values with everything and nothing kept, and their residuals."""
         totals = (None, None) if ends is None else _even_and_odd(ends)
         terms: dict[Term, float] = {}
         residuals = []

@@ -18,7 +18,7 @@ SIGNIFICANCE = 2.5
 
 @own_modes()
 def exact_terms(masks: Masks, values: Floats, max_order: int | None) -> dict[Term, float] | None:
-    """Grow terms a feature at a time, refit, and drop those that do not matter. None if that leads nowhere."""
+    """Grow terms a feature at a time, refit, and drop those that do not matter. None if that fails."""
     n, error = masks.shape[1], rounding(values)
     if np.ptp(values) <= error:
         return {(): float(values[0])}
