@@ -30,10 +30,7 @@ def optional_package(name: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != name:
             raise
-        raise ModuleNotFoundError(
-            f'this needs the {name} package: pip install {name}, or pip install "mobius-explainer[{name}]"',
-            name=name,
-        ) from None
+        raise ModuleNotFoundError(f"this needs the {name} package: pip install {name}", name=name) from None
 
 
 def to_shap(explanation: Explanation, pixels: bool) -> Any:

@@ -99,5 +99,5 @@ def test_an_unknown_index_lists_the_known():
 @pytest.mark.parametrize("package", ["shap", "shapiq"])
 def test_a_missing_package_says_how_to_install_it(monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(ImportError, match=rf'pip install "mobius-explainer\[{package}\]"'):
+    with pytest.raises(ImportError, match=f"pip install {package}$"):
         getattr(demo(), f"to_{package}")()

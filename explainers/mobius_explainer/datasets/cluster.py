@@ -21,9 +21,7 @@ def dask_executor(workers: int | None = None, scheduler: str | None = None) -> I
         import dask
         from distributed import Client, LocalCluster
     except ImportError as error:
-        raise ImportError(
-            '--workers and --scheduler need Dask: pip install "mobius-explainer[dask]"'
-        ) from error
+        raise ImportError('--workers and --scheduler need Dask: pip install "dask[distributed]"') from error
 
     with ExitStack() as stack:
         cluster = scheduler
