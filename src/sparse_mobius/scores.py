@@ -5,6 +5,8 @@ import numpy as np
 from sparse_mobius.arrays import Floats
 
 RELATIVE_TOLERANCE = 1e-9
+OFFSET = 1e3
+"""Values this many times larger than their range get a tolerance up to this many times tighter."""
 
 
 def r_squared(values: Floats, predicted: Floats) -> float:
@@ -16,8 +18,9 @@ def r_squared(values: Floats, predicted: Floats) -> float:
 
 
 def tolerance(values: Floats) -> float:
-    """The size of rounding error in a function that takes these values."""
-    return RELATIVE_TOLERANCE * float(np.abs(values).max(initial=0))
+    """The size of rounding error in a function that takes these values. An offset must not hide the rest."""
+    largest, spread = (float(np.abs(values).max()), float(np.ptp(values))) if values.size else (0.0, 0.0)
+    return RELATIVE_TOLERANCE * min(largest, largest / OFFSET + OFFSET * spread)
 
 
 def agree(values: Floats, predicted: Floats) -> bool:

@@ -16,10 +16,13 @@ from sparse_mobius.scores import r_squared, tolerance
 from sparse_mobius.solvers import Settings, Solution, dense
 from sparse_mobius.solvers.refit import FLOAT32_ROUNDING, least_squares, residuals, rounding
 from sparse_mobius.spectrum import Spectrum
+from sparse_mobius.terms import TermTable
 from sparse_mobius.transform import CALL_CEILING
 
 PROBES = 128
 FEWEST_PROBES = 16
+SMALL_ORDER = 4
+"""Random masks keep a term of this many features often enough to test it."""
 SCORING_CALLS = 512
 BAYES_CALLS = 1024
 BAYES_FEATURES = 2048
@@ -63,9 +66,12 @@ def confirm(
 
     rng = np.random.default_rng([settings.seed, len(queries), 1])
     _ask(queries, end_masks(n), 2)
-    probes = _ask(queries, probe_masks(n, PROBES * (1 if n > 20 else 8), rng), PROBES)
-    # Two large terms that cancel show only on masks that hide next to nothing.
-    pools = min(n, PROBES)
+    # Two large terms that cancel show only on masks that hide next to nothing, so those get calls too.
+    pools = min(n, PROBES, max(queries.remaining - PROBES, queries.remaining // 2))
+    count = min(max(queries.remaining - pools, FEWEST_PROBES), PROBES)
+    alone = queries.unseen(_largest_terms(spectrum))[: count // 4]
+    probes = _ask(queries, np.r_[alone, probe_masks(n, PROBES * (1 if n > 20 else 8), rng)], count)
+    pools = max(min(pools, queries.remaining), 1)
     _ask(queries, rng.permutation(n) % pools != np.arange(pools)[:, None], pools)
     if _is_complete(queries):
         return dense.solve(queries, settings)
@@ -139,6 +145,12 @@ class _Test:
             return overall
         typical = r_squared(values, predicted[self.typical])
         return min(typical, overall) if typical > 1 - BLIND else typical
+
+
+def _largest_terms(spectrum: Spectrum) -> Masks:
+    """As masks. A term S can pass for S with either of two more features, except where both are hidden."""
+    terms = [term for term in list(spectrum)[::-1][:PROBES] if len(term) > SMALL_ORDER]
+    return TermTable(terms, spectrum.n).incidence()
 
 
 def _misfit(spectrum: Spectrum, calls: Calls) -> Floats:

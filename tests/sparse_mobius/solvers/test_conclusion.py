@@ -88,3 +88,17 @@ def test_rounding_is_float32_only_for_rounded_values():
     assert rounding(values) < 1e-8
     assert rounding(np.round(values * 4e6)) < 0.01
     assert rounding(np.round(values * 4) / 4) < 1e-8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_short_budget_still_has_masks_that_hide_one_feature(seed):
+    found = {(1,): 1.0, (2, 3): 1.0}
+    f = set_function(found | {tuple(range(19)): 5.0, tuple(range(20)): -5.0})
+    assert confirm(Queries(f, 20, 44), found, Settings(seed=seed)) is None
+    assert confirm(Queries(set_function(found), 20, 44), found, Settings(seed=seed)).exact
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_term_is_tried_alone(seed):
+    either = {(*LARGE, 70): 1.0, (*LARGE, 80): 1.0, (*LARGE, 70, 80): -1.0}
+    assert confirm(queries_of(TERMS | either), TERMS | {LARGE: 1.0}, Settings(seed=seed)) is None
