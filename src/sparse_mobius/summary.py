@@ -25,6 +25,9 @@ def covariance(left: Masks, right: Masks) -> Floats:
 
 def best_terms(table: TermTable, values: Floats, k: int) -> dict[Term, float]:
     """Choose twice k terms greedily, drop the least useful half, and fit them with a constant."""
+    # Squares of the values must neither overflow nor vanish. A power of two rounds nothing.
+    unit = np.exp2(np.frexp(np.abs(values).max())[1] - 1.0)
+    values = values / unit
     candidates = _candidates(table, values, k)
     target, interaction = _moments(candidates, table, values)
     chosen = np.array(_choose_greedily(candidates, target, interaction, 2 * k), int)
@@ -36,7 +39,7 @@ def best_terms(table: TermTable, values: Floats, k: int) -> dict[Term, float]:
     terms = {
         candidates.terms[i]: value for i, value in zip(chosen, fitted, strict=True) if abs(value) > floor
     }
-    return {(): constant} | terms
+    return {term: unit * value for term, value in ({(): constant} | terms).items()}
 
 
 def _candidates(table: TermTable, values: Floats, k: int) -> TermTable:
@@ -109,9 +112,8 @@ def _prune(rows: Masks, target: Floats, interaction: Floats, count: int) -> Indi
         unfair = np.sum(~(trusted | _is_fair(without, interaction[kept, None])), axis=0)
         worst = np.lexsort([fitted**2 / inverse.diagonal(), unfair])[0]
         others = np.arange(len(kept)) != worst
-        inverse = (inverse - np.outer(inverse[worst], inverse[worst]) / inverse[worst, worst])[others][
-            :, others
-        ]
+        inverse = inverse - np.outer(inverse[worst], inverse[worst] / inverse[worst, worst])
+        inverse = inverse[np.ix_(others, others)]
         kept = kept[others]
     return kept
 

@@ -74,6 +74,8 @@ def transform(
         raise ValueError(f"noise must be a standard deviation, 0 or more; got {noise!r}")
     if target_r2 is not None and not (isinstance(target_r2, Real) and 0 < target_r2 <= 1):
         raise ValueError(f"target_r2 must be above 0 and at most 1; got {target_r2!r}")
+    if earlier is not None and not isinstance(earlier, Calls):
+        raise TypeError(f"earlier must be the `calls` of a recovery; got {type(earlier).__name__}")
     if earlier is not None and earlier.n != n:
         raise ValueError(f"earlier calls must be on the same {n} features; got {earlier.n}")
     settings = Settings(

@@ -86,3 +86,17 @@ def test_a_recovery_survives_json():
     assert (loaded.spectrum, loaded.r2, loaded.queries) == (recovery.spectrum, recovery.r2, 40)
     assert (loaded.calls.masks == recovery.calls.masks).all()
     assert (loaded.shapley_intervals() == recovery.shapley_intervals()).all()
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_summary_is_the_same_at_any_scale(scale):
+    terms = random_terms(12, 20, 3, np.random.default_rng(0))
+    scaled = sm.Spectrum({term: scale * value for term, value in terms.items()}, 12).summary(5)
+    expected = dict(sm.Spectrum(terms, 12).summary(5))
+    assert {term: value / scale for term, value in scaled.items()} == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_summary_of_huge_terms_does_not_overflow():
+    terms = {tuple(range(start, start + 600)): value for start, value in enumerate([1.0, -2.0, 9.0])}
+    assert tuple(range(2, 602)) in sm.Spectrum(terms, 602).summary(1)

@@ -65,6 +65,8 @@ def test_a_bad_reply_names_its_cause(f, cause):
         ({"noise": -1}, "standard deviation"),
         ({"target_r2": 95}, "at most 1"),
         ({"max_order": 0}, "at least 1"),
+        ({"device": "cuda:99"}, "device='cuda:99' cannot be used"),
+        ({"earlier": [1, 2]}, "the `calls` of a recovery"),
         ({"n": 0}, "at least 1"),
         ({"n": 5000}, "at most 4,096 features"),
     ],

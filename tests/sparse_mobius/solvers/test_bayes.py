@@ -213,3 +213,21 @@ def test_the_fit_ignores_torchs_modes_and_defaults(weighting):
             assert sm.transform(f, 30, budget=200, weighting=weighting, device="cpu").spectrum == expected
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_a_large_offset_does_not_pass_for_a_constant():
+    def f(masks):
+        return 1e11 + saturating(14)(masks)
+
+    recovery = sm.transform(f, 14, budget=150)
+    assert not recovery.exact
+    assert recovery.r2 == pytest.approx(fresh_r2(recovery.spectrum, f), abs=0.15)
+    assert 0.7 < recovery.r2 < 1
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_values_whose_squares_do_not_fit_a_float_are_refused(scale):
+    with pytest.raises(ValueError, match="Rescale f"):
+        sm.transform(lambda masks: scale * saturating(10)(masks), 10, budget=40)
+    with pytest.raises(ValueError, match="Rescale f"):
+        sm.fit(all_masks(4)[:9], scale * np.arange(9) ** 2)

@@ -10,6 +10,7 @@ from sparse_mobius.solvers.bayes.distil import distil
 from sparse_mobius.solvers.bayes.process import Process
 from sparse_mobius.solvers.bayes.rounds import Rounds
 from sparse_mobius.solvers.bayes.search import exact_terms
+from sparse_mobius.solvers.bayes.tensors import check_device, check_range
 from sparse_mobius.spectrum import Spectrum
 
 FEWEST_CALLS = 16
@@ -26,6 +27,7 @@ def solve(queries: Queries, settings: Settings) -> Solution:
         least = min(FEWEST_CALLS, 1 << n)
         raise ValueError(f"budget={queries.budget} is too small: {n} features need at least {least} calls")
     _check_size(n, queries.budget)
+    check_device(settings.device)
     return Rounds(queries, settings).run()
 
 
@@ -39,6 +41,7 @@ def fit_calls(masks: Masks, values: Floats, settings: Settings) -> Spectrum:
         earlier = Calls(n, np.packbits(masks, axis=1), values)
         return dense.solve(Queries(lambda masks: [], n, len(masks), earlier), settings).spectrum
     _check_size(n, len(masks))
+    check_range(values)
     if (terms := exact_terms(masks, values, settings.max_order)) is not None:
         return Spectrum(terms, n)
     rng = np.random.default_rng(settings.seed)

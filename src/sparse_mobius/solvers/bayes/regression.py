@@ -110,7 +110,8 @@ class _Half:
 
 
 def _even_and_odd(pair: Floats) -> Floats:
-    return np.array([pair[0] + pair[1], pair[0] - pair[1]]) / 2
+    halves: Floats = np.array([pair[0] + pair[1], pair[0] - pair[1]]) / 2
+    return halves
 
 
 def _products(left: Tensor, right: Tensor, weights: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from sparse_mobius.solvers.bayes.choosing import POOL, most_telling
 from sparse_mobius.solvers.bayes.distil import distil
 from sparse_mobius.solvers.bayes.process import Process
 from sparse_mobius.solvers.bayes.search import exact_terms
+from sparse_mobius.solvers.bayes.tensors import check_range
 from sparse_mobius.solvers.conclusion import FEWEST_PROBES, confirm
 
 FIRST_ROUND, FIRST_ROUND_A_FEATURE = (48, 128), 3
@@ -78,6 +79,7 @@ class Rounds:
         typical = self._typical(max(first - len(queries) - 2, 0))
         # In one request, since an f that reduces its states learns how from the first that it is sent.
         self._ask(np.concatenate([end_masks(n), typical, near]), total)
+        check_range(queries.calls().values)
         while not (exact := self._exact(goal - total, last=len(queries) >= total)) and len(queries) < total:
             made, end = len(queries), _next_stop(len(queries), total)
             if CHOOSING_CALLS_A_FEATURE * n <= made < CHOOSING_CALLS:

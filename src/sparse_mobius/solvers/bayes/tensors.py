@@ -11,6 +11,23 @@ from torch import Tensor
 from sparse_mobius.arrays import Floats, Masks
 
 
+def check_device(device: str) -> None:
+    try:
+        torch.empty(0, device=device)
+    except (AssertionError, RuntimeError) as error:  # torch asserts that it was built for the device
+        raise ValueError(f"device={device!r} cannot be used: {str(error).splitlines()[0]}") from error
+
+
+def check_range(values: Floats) -> None:
+    """The fit and its error bars square the values."""
+    spread = float(np.ptp(values))
+    if spread and not 1e-100 <= spread <= 1e100:
+        raise ValueError(
+            f"the bayes solver takes values whose range is from 1e-100 to 1e100; got {spread:.3g}. "
+            "Rescale f, or take its log"
+        )
+
+
 def as_tensor(array: ArrayLike, device: torch.device | str) -> Tensor:
     return torch.from_numpy(np.array(array, np.float32)).to(device)
 
