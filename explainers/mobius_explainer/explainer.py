@@ -217,7 +217,9 @@ class MobiusExplainer:
         if f.n != calls.n or np.abs(f(calls.masks[rows]) - calls.values[rows]).max() > slack:
             raise ValueError("the explanation was made with another model, input, scale or way of hiding")
         settings = {"method": recovery.method, "weighting": explanation.weighting}
-        return replace(explanation, resume=_Fit(f, settings, self.progress))
+        # Each oracle reduces states in its own way, so those of another cannot be mixed with its own.
+        recovery = replace(recovery, calls=replace(calls, states={}))
+        return replace(explanation, recovery=recovery, resume=_Fit(f, settings, self.progress))
 
 
 @dataclass(frozen=True)

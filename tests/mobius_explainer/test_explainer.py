@@ -93,6 +93,13 @@ def test_refining_asks_only_for_new_masks_even_after_loading(tmp_path):
         MobiusExplainer(model, hide="[MASK]").attach(loaded)
 
 
+def test_attaching_does_not_mix_the_states_of_two_oracles():
+    explainer = MobiusExplainer(*tiny.encoder(tiny.NLI), white_box=True)
+    live = explainer(LONG, budget=24)
+    loaded = Explanation.from_dict(live.to_dict())
+    assert explainer.attach(live).refine(24).spectrum == explainer.attach(loaded).refine(24).spectrum
+
+
 def test_a_loaded_image_explanation_is_refined_with_its_image():
     explainer, image = MobiusExplainer(*tiny.resnet()), tiny.picture(56, 56)
     loaded = Explanation.from_dict(explainer(image, features=9, budget=24).to_dict())
