@@ -105,6 +105,13 @@ def test_errors_name_their_cause_and_leave_nothing_behind(use, tmp_path, capsys,
     assert not list(tmp_path.iterdir())
 
 
+def test_a_text_is_a_path_to_an_image_model(image_model_folder, tmp_path, capsys):
+    Image.effect_mandelbrot((64, 64), (-2, -1, 1, 1), 20).save("photo.png")
+    assert main(["text", "photo.png", "--model", image_model_folder, "--budget", "16", "--out", "."]) == 0
+    assert (tmp_path / "image.png").exists()
+    assert "image.png" in capsys.readouterr().out
+
+
 def test_a_model_that_cannot_be_loaded_is_named(tmp_path, capsys):
     (tmp_path / "not-a-model").mkdir()
     assert "not-a-model" in error_of(capsys, "text", "good film", "--model", "not-a-model")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from mobius_explainer.commands.options import explain_options, load_explainer
 from mobius_explainer.files import check_replaceable, write_atomically
+from mobius_models.layout import TextLayout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,6 +56,10 @@ def explain_one(x: Any, args: Namespace, plots: tuple[str, ...]) -> None:
     files = ["explanation.json", *(f"{plot}.png" for plot in plots), "report.html"]
     with output_folder(args.out, files) as folder:
         explanation = load_explainer(args)(x, **explain_options(args))
+        if "text" in plots and not isinstance(explanation.layout, TextLayout):
+            # An image model has taken the text for a picture's path.
+            plots = tuple("image" if plot == "text" else plot for plot in plots)
+            files[files.index("text.png")] = "image.png"
         explanation.save(folder / "explanation.json")  # first: the rest can be made again from it
         for plot in plots:
             save_figure(getattr(explanation, f"plot_{plot}")(args.max_display), folder / f"{plot}.png")
