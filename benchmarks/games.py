@@ -1,8 +1,8 @@
 """R² on the recorded games' test masks, as a call ratio over the best recorded peer, and the seconds.
 
-python benchmarks/games.py SHARED recorded [--budgets 512]     `fit` on the first recorded calls
-python benchmarks/games.py SHARED outputs --budgets 256 512    the live model, its outputs alone
-python benchmarks/games.py SHARED insides --budgets 256        the live model, with its inner states
+python benchmarks/games.py SHARED --recorded 512       `fit` on the first 512 recorded calls
+python benchmarks/games.py SHARED --outputs 256 512    the live model, its outputs alone
+python benchmarks/games.py SHARED --insides 256        the live model, with its inner states
 
 With --peer-python, ProxySPEX's fit to 2,048 calls is timed too, and those calls are charged at our rate.
 """
@@ -22,6 +22,7 @@ from sparse_mobius.scores import r_squared
 from timed import timed_explanation, warm_up
 
 FAMILIES = ("sentence", "short_review", "review", "image")
+MODES = ("recorded", "outputs", "insides")
 PEER_CALLS = 2048
 
 
@@ -63,39 +64,40 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("shared", type=Path, help="the folder that holds data/ and games/")
-    add("mode", choices=("recorded", "outputs", "insides"))
+    for mode in MODES:
+        add(f"--{mode}", type=int, nargs="+", default=[], metavar="BUDGET")
     add("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
-    add("--budgets", type=int, nargs="+", default=[512])
     add("--seeds", type=int, nargs="+", default=[0, 1, 2])
     add("--peer-python", help="the Python of the environment with shapiq 1.8")
     args = parser.parse_args()
     inputs = Inputs(args.shared, 0)
     peers = json.loads((inputs.games[0].parent / "peers.json").read_text())["r2"]
+    runs = [(mode, budget) for mode in MODES for budget in getattr(args, mode)]
     warm_up()
 
-    print("| Family | Calls | R² | Its own r2 | Call ratio | Seconds | Over model time | Over peer's time |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Family | From | Calls | R² | Own r2 | Call ratio | Seconds | Over model time | Over peer's |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for family in args.families:
         paths = [path for path in inputs.games if path.stem.rpartition("_")[0] == family]
         peer_fit = np.nan
         if args.peer_python:
             with Shapiq(args.peer_python) as shapiq:
                 peer_fit = np.mean([fit_recorded(shapiq, path, PEER_CALLS)[1] for path in paths])
-        for budget in args.budgets:
+        for mode, budget in runs:
             rows = []
             for path in paths:
                 game = np.load(path)
                 for seed in args.seeds:
-                    if args.mode == "recorded":
+                    if mode == "recorded":
                         spectrum, *figures = recorded(game, budget, seed, family == "image")
                     else:
                         picture = picture_of(path, inputs.data) if family == "image" else None
-                        spectrum, *figures = live(game, budget, seed, picture, args.mode == "insides")
+                        spectrum, *figures = live(game, budget, seed, picture, mode == "insides")
                     rows.append([r_squared(game["test_values"], spectrum(game["test_masks"])), *figures])
             r2, own, seconds, model = np.mean(rows, axis=0)
             ratio = call_ratio(r2, budget, [peers[path.stem]["proxyspex_best"] for path in paths])
             shares = seconds / (model or np.nan), seconds / (model * PEER_CALLS / budget + peer_fit)
-            line = f"| {family} | {budget:,} | {r2:.4f} | {own:.3f} | {ratio} | {seconds:.1f} | "
+            line = f"| {family} | {mode} | {budget:,} | {r2:.4f} | {own:.3f} | {ratio} | {seconds:.1f} | "
             print((line + "{:.2f} | {:.3f} |".format(*shares)).replace("nan", ""), flush=True)
 
 

@@ -18,7 +18,8 @@ BANDWIDTH = 0.12
 """Errors are pooled among masks whose kept shares differ by about this much."""
 EDGE = 0.15
 """Within this share of an end, through which the fit passes, its squared error falls in proportion."""
-SUMMARY_SCALE, SHAPLEY_SCALE = 1.0, 1.0
+SUMMARY_SCALE, SHAPLEY_SCALE = 0.94, 0.9
+"""The final fit has more calls than the one whose errors were measured. Set on whole tables of 14 words."""
 BORROWED_CALLS = 3.0
 """What the calls of other sizes are worth to a size that has none."""
 

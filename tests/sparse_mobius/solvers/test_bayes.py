@@ -77,6 +77,17 @@ def test_the_units_of_f_do_not_matter(scale, offset):
     assert fresh_r2(sm.transform(f, 16, budget=150, positions=range(16)).spectrum, f) > 0.93
 
 
+@pytest.mark.parametrize(("end", "jump"), [(0, 40), (14, 400)])
+def test_an_outlying_end_does_not_spoil_the_rest(end, jump):
+    def f(masks):
+        return saturating(14)(masks) + jump * (masks.sum(1) == end)
+
+    spectrum = sm.transform(f, 14, budget=150, positions=range(14)).spectrum
+    assert spectrum(end_masks(14)) == pytest.approx(f(end_masks(14)))
+    inner = all_masks(14)[1:-1]
+    assert np.mean((spectrum(inner) - f(inner)) ** 2) < 0.15 * f(inner).var()
+
+
 def test_yes_or_no_answers_are_fitted():
     def f(masks):
         return saturating(16)(masks) > 0

@@ -22,6 +22,7 @@ from sparse_mobius.sampling import (
     sized_masks,
 )
 from sparse_mobius.solvers import Settings, Weighting
+from sparse_mobius.solvers.bayes.ends import tamed
 from sparse_mobius.solvers.bayes.process import Process
 from sparse_mobius.solvers.bayes.regression import Regression
 from sparse_mobius.solvers.bayes.tensors import own_modes
@@ -46,6 +47,11 @@ def distil(
     n = calls.n
     # More calls, more telling ones and longer inputs leave more to find, and more time to find it in.
     interactions = int(np.clip(len(calls) * (2 + n / 15) * (2 if calls.units else 1), *TERMS))
+    excess = calls.values - tamed(calls).values
+    # An outlying whole input gets a term of its own. An outlying empty one needs all the terms there are.
+    whole = excess * calls.masks.all(1) * (not settings.max_order)
+    if (excess != whole).any():
+        interactions = TERMS[1]
     free = _free_masks(n, min(PAIRS_A_TERM * (interactions + n), MOST_PAIRS), settings.weighting, rng)
     pool = np.concatenate([end_masks(n)[1:], calls.masks, free])
     pool = pool == pool[:, :1]  # of a mask and its complement, the one that keeps the first feature
@@ -54,15 +60,14 @@ def distil(
     predicted = process.predict(calls, np.concatenate([masks, checks]), steps)
     rows = row_numbers(calls.masks, masks)
     repeats = np.bincount(rows, minlength=len(masks))
-    real = np.bincount(rows, calls.values, len(masks)) / np.maximum(repeats, 1)
+    real = np.bincount(rows, calls.values - whole, len(masks)) / np.maximum(repeats, 1)
     labels = np.where(repeats, real, predicted[: len(masks)]).reshape(2, -1)
 
     centre, spread = labels.mean(), labels.std() or 1.0
     anchored = bool(repeats[0] or repeats[len(pool)])
     parities = _parities(pool, (labels - centre) / spread, anchored, interactions, settings)
-    spectrum = Spectrum(
-        [((), centre), *((term, spread * value) for term, value in _expand(parities).items())], n
-    )
+    terms = [(term, spread * value) for term, value in _expand(parities).items()]
+    spectrum = Spectrum([((), centre), *terms, (range(n), whole.sum() / max(repeats[0], 1))], n)
     return spectrum, predicted[len(masks) :] - spectrum(checks)
 
 

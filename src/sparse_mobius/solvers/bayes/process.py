@@ -8,6 +8,7 @@ from sparse_mobius.arrays import Floats, Masks
 from sparse_mobius.queries import Calls
 from sparse_mobius.solvers import Settings
 from sparse_mobius.solvers.bayes import warp
+from sparse_mobius.solvers.bayes.ends import tamed
 from sparse_mobius.solvers.bayes.kernel import Kernel, Layout, Points
 from sparse_mobius.solvers.bayes.logits import components
 from sparse_mobius.solvers.bayes.pooling import pooled_features
@@ -35,12 +36,12 @@ class Process:
     @own_modes()
     def learn(self, calls: Calls, steps: int) -> Posterior:
         """The posterior on the calls' outputs alone, after some more steps from the last parameters."""
-        return self._learn(Points(as_signs(calls.masks, self._device)), calls, steps)[0]
+        return self._learn(Points(as_signs(calls.masks, self._device)), tamed(calls), steps)[0]
 
     @own_modes()
     def predict(self, calls: Calls, masks: Masks, steps: int) -> Floats:
         """Take some more steps, with all that the calls showed, and predict f on the masks."""
-        signs = as_signs(np.concatenate([calls.masks, masks]), self._device)
+        calls, signs = tamed(calls), as_signs(np.concatenate([calls.masks, masks]), self._device)
         points = Points(signs, *pooled_features(self._units, calls, signs))
         posterior, rows = self._learn(points[: len(calls)], calls, steps)
         centre, logits = calls.values.mean(), self._logits(calls)
