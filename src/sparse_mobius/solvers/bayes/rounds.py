@@ -7,7 +7,6 @@ import numpy as np
 from sparse_mobius.arrays import Floats, Masks
 from sparse_mobius.queries import Queries
 from sparse_mobius.sampling import end_masks, random_masks, typical_masks
-from sparse_mobius.scores import r_squared
 from sparse_mobius.solvers import Settings, Solution
 from sparse_mobius.solvers.bayes.choosing import POOL, most_telling
 from sparse_mobius.solvers.bayes.distil import distil
@@ -32,18 +31,18 @@ class _Test:
     """The last calls, and the errors of the process before it saw them. The last `count` are typical."""
 
     masks: Masks
-    values: Floats
     errors: Floats
     count: int
+    variance: float
+    """Of f, over all the typical calls: a few held-out ones may miss its rare values."""
 
     def r2(self, errors: Floats) -> float:
-        values = self.values[-self.count :]
-        return r_squared(values, values - errors[-self.count :])
+        return 1 - float(np.mean(errors[-self.count :] ** 2)) / self.variance if self.variance else 0.0
 
     def passes(self, target: float) -> bool:
         """By a standard error, since stopping at the first good score would flatter it."""
-        squares, variance = self.errors[-self.count :] ** 2, self.values[-self.count :].var()
-        return bool(self.r2(self.errors) - squares.std() / (variance or 1) / self.count**0.5 >= target)
+        margin = np.std(self.errors[-self.count :] ** 2) / (self.variance or 1) / self.count**0.5
+        return bool(self.r2(self.errors) - margin >= target)
 
 
 class Rounds:
@@ -52,6 +51,7 @@ class Rounds:
         self._rng = np.random.default_rng([settings.seed, len(queries)])
         self._process = Process(queries.n, settings, self._rng)
         self._searched = 0
+        self._typical_calls: set[int] = set()
 
     def run(self) -> Solution:
         queries, target = self._queries, self._settings.target_r2
@@ -75,10 +75,12 @@ class Rounds:
         """Make calls up to `total`, unless f turns out to be sparse on the way."""
         queries, settings, n = self._queries, self._settings, self._queries.n
         first = min(total, int(np.clip(FIRST_ROUND_A_FEATURE * n, *FIRST_ROUND)))
-        near = random_masks(n, self._share(NEAR_SHARE, goal) if len(queries) <= 2 else 0, self._rng, 0.9)
-        typical = self._typical(max(first - len(queries) - 2, 0))
+        made = len(queries)
+        near = random_masks(n, self._share(NEAR_SHARE, goal) if made <= 2 else 0, self._rng, 0.9)
+        typical = self._typical(max(first - made - 2, 0))
         # In one request, since an f that reduces its states learns how from the first that it is sent.
         self._ask(np.concatenate([end_masks(n), typical, near]), total)
+        self._typical_calls.update(range(made + 2, len(queries) - len(near)))
         check_range(queries.calls().values)
         while not (exact := self._exact(goal - total, last=len(queries) >= total)) and len(queries) < total:
             made, end = len(queries), _next_stop(len(queries), total)
@@ -110,9 +112,9 @@ class Rounds:
         self._ask_typical(goal)
         calls = queries.calls()
         masks, values = calls.masks[start:], calls.values[start:]
-        return _Test(
-            masks, values, values - self._process.predict(calls.first(start), masks, TEST_STEPS), held_out
-        )
+        errors = values - self._process.predict(calls.first(start), masks, TEST_STEPS)
+        typical = sorted(self._typical_calls.union(range(goal - held_out, goal)))
+        return _Test(masks, errors, held_out, float(calls.values[typical].var()))
 
     def _solution(self, test: _Test) -> Solution:
         """Distil, and add what that loses to the errors: it is measured on shuffled twins of the test."""
@@ -137,6 +139,7 @@ class Rounds:
         return typical_masks(self._queries.n, count, self._settings.weighting, self._rng)
 
     def _ask_typical(self, total: int) -> None:
+        self._typical_calls.update(range(len(self._queries), total))
         while len(self._queries) < total:
             self._ask(self._typical(2 * (total - len(self._queries)) + 64), total)
 
