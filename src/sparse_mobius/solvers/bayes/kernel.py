@@ -4,6 +4,9 @@
 
 A local term is a centre feature times up to two of its partners: its nearest neighbours, and the features
 most relevant overall. Each feature has a learned relevance, which its share of every role follows.
+
+Where the model's units are known, f is also linear in what they pool to, and two masks share their
+interactions only as far as they pool to the same.
 """
 
 from dataclasses import dataclass
@@ -52,6 +55,7 @@ class Embedding:
     local: Tensor
     amplitude: Tensor
     noise: Tensor
+    pooled: Tensor | None
 
 
 class Layout:
@@ -87,6 +91,7 @@ class Layout:
             "own_swell": Prior(each, 0.15 * min(1, (30 / n) ** 0.5), sampled=True),
             "sizes": Prior([log(0.2), log(0.3), -2.0], 1.5),
             "pooled": Prior([-1.0, -1.0], 1.5),
+            "bend": Prior([-1.0, -1.0], 1.0),
             "reach": Prior([log(0.4), 0.2], 1.5),
             "noise": Prior([-4.0, -3.0], 1.5),
         }
@@ -102,6 +107,7 @@ class Kernel:
         single_size, local_size, self._smooth_size = v["sizes"].exp()
         self._reach, self._noise = v["reach"].exp(), v["noise"].exp()
         self._pooled = (v["pooled"] / 2).exp()
+        self._bend_size, self._bend_steepness = v["bend"].exp()
         self._single, self._context = (single_size * alone).sqrt()[:, None], context.sqrt()[:, None]
         self._swell = (
             alone.sqrt() * (v["own_swell"] + v["swell"][0] / alone.sqrt().sum().sqrt())
@@ -142,23 +148,30 @@ class Kernel:
         amplitude = torch.exp(2 * torch.tanh(self._swell @ columns / 2))
         linear = torch.cat([columns * self._single, 0.3 * len(columns) ** 0.5 * lean[None]]) * amplitude
         noise = (self._noise[0] + self._noise[1] * lean**4) * amplitude**2 + 1e-3
+        pooled = None
         if points.pooled is not None and points.readout is not None:
             linear = torch.cat(
                 [linear, points.pooled.T * self._pooled[0], points.readout.T * self._pooled[1]]
             )
-        return Embedding(columns * self._context, linear, local, amplitude, noise)
+            pooled = points.pooled.T * self._bend_steepness.sqrt()
+        return Embedding(columns * self._context, linear, local, amplitude, noise, pooled)
 
     def between(self, left: Embedding, right: Embedding) -> Tensor:
         """The covariance of f, without its noise."""
         closeness = (_inner(left.context, right.context) - 1) / 2
         covariance = _inner(left.local, right.local) * torch.exp(self._reach[0] * closeness)
         covariance = torch.addcmul(covariance, torch.exp(self._reach[1] * closeness), self._smooth_size)
+        if left.pooled is not None and right.pooled is not None:
+            lengths = left.pooled.square().sum(0)[:, None] + right.pooled.square().sum(0)
+            alike = torch.exp(_inner(left.pooled, right.pooled) - lengths / 2)
+            covariance = (covariance + self._bend_size) * alike
         outer = left.amplitude[:, None] * right.amplitude
         return torch.addcmul(_inner(left.linear, right.linear), covariance, outer).add_(MEAN_VARIANCE)
 
     def variance(self, masks: Embedding) -> Tensor:
         """The diagonal of `between(masks, masks)`."""
-        nonlinear: Tensor = (masks.local.square().sum(0) + self._smooth_size) * masks.amplitude**2
+        smooth = self._smooth_size + (0 if masks.pooled is None else self._bend_size)
+        nonlinear: Tensor = (masks.local.square().sum(0) + smooth) * masks.amplitude**2
         return nonlinear + masks.linear.square().sum(0) + MEAN_VARIANCE
 
 
