@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --editable
 
 .PHONY: demo test lint
 
@@ -20,10 +20,10 @@ lint: $(VENV)/.dev
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.package: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.package: pyproject.toml | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(INSTALL) ".[dev]"
 	touch $@ $(VENV)/.package

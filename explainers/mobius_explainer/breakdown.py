@@ -1,18 +1,13 @@
 """What every view shows: a constant, a few terms and a remainder that add up to the prediction."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from mobius_explainer.wording import count, distinct_names, number_format, one_line, r2_text
 from mobius_models.layout import Layout, TextLayout
 from sparse_mobius import Spectrum
 from sparse_mobius.arrays import Term
 from sparse_mobius.scores import RELATIVE_TOLERANCE
-
-if TYPE_CHECKING:
-    from mobius_explainer.explanation import Explanation
+lazy from mobius_explainer.explanation import Explanation
 
 MAX_DISPLAY = 10
 """One default for all views, since a summary's values depend on how many terms it has."""

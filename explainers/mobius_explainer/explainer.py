@@ -1,15 +1,14 @@
 """MobiusExplainer: a classifier in, explanations out."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
 from mobius_explainer.explanation import Explanation
 from mobius_models import Classifier, Options, Oracle, WhiteBox, as_classifier
@@ -18,10 +17,10 @@ from sparse_mobius import Calls, Recovery, Spectrum, transform
 from sparse_mobius.sampling import end_masks
 from sparse_mobius.solvers import Weighting
 from sparse_mobius.transform import DEFAULT_BUDGET
-
-if TYPE_CHECKING:
-    from mobius_explainer.compare import Comparison
-    from mobius_explainer.datasets.results import Explanations
+lazy from mobius_explainer.compare import Comparison
+lazy from mobius_explainer.compare.run import compare
+lazy from mobius_explainer.datasets.results import Explanations
+lazy from mobius_explainer.datasets.run import explain_many
 
 COMPARISON_BUDGET = 512
 QUIET_SECONDS = 2.0
@@ -174,8 +173,6 @@ class MobiusExplainer:
             test_masks: how many fresh masks each R² is measured on.
             exact_up_to: with at most this many features, all 2^n masks give the exact Shapley values.
         """
-        from mobius_explainer.compare.run import compare
-
         return compare(
             lambda: self.oracle(x, target, features),
             lambda f, each: self._explain(f, budget, target_r2, method=method, weighting=each, seed=seed),
@@ -197,8 +194,6 @@ class MobiusExplainer:
 
         The other options are those of a single call. A bad row is recorded, and the rest go on.
         """
-        from mobius_explainer.datasets.run import explain_many
-
         return explain_many(self, inputs, **options)
 
     def attach(self, explanation: Explanation, image: Any = None) -> Explanation:
@@ -234,8 +229,6 @@ class _Fit:
         return self.run(recovery.queries + more, target_r2, recovery.calls)
 
     def run(self, budget: int | None, target_r2: float | None, earlier: Calls | None = None) -> Recovery:
-        from tqdm.auto import tqdm
-
         f = self.f
         with tqdm(
             desc="Explaining",

@@ -1,12 +1,13 @@
 """Explanation: the Möbius terms of one prediction."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mobius_explainer import exports, storage
 from mobius_explainer.breakdown import (
@@ -22,10 +23,12 @@ from mobius_explainer.table import format_table
 from mobius_models.layout import ImageLayout, Layout, TextLayout
 from sparse_mobius import Recovery, Spectrum
 from sparse_mobius.arrays import Floats, Term
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+lazy from mobius_explainer.plots.image import plot_image
+lazy from mobius_explainer.plots.orders import plot_orders
+lazy from mobius_explainer.plots.text import plot_text
+lazy from mobius_explainer.plots.waterfall import plot_waterfall
+lazy from mobius_explainer.report.page import notebook_frame
+lazy from mobius_explainer.report.report import report
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,24 +127,18 @@ class Explanation:
 
     def plot_orders(self, max_display: int = MAX_DISPLAY, ax: Axes | None = None) -> Figure | Axes:
         """The input as a sum of terms, grouped by order. Like every plot: its Figure, or `ax` if given."""
-        from mobius_explainer.plots.orders import plot_orders
-
         return plot_orders(self.layout, self.breakdown(max_display), ax)
 
     def plot_waterfall(
         self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False
     ) -> Figure | Axes:
         """The steps from the constant, through the terms and the remainder, to the prediction."""
-        from mobius_explainer.plots.waterfall import plot_waterfall
-
         return plot_waterfall(self.layout, self.breakdown(max_display, shapley=shapley), ax)
 
     def plot_text(
         self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False
     ) -> Figure | Axes:
         """The running text, coloured by single words, with arcs for the interactions."""
-        from mobius_explainer.plots.text import plot_text
-
         if not isinstance(self.layout, TextLayout):
             raise TypeError("plot_text draws a text, and this explains an image: use plot_image")
         return plot_text(self.layout, self.breakdown(max_display, shapley=shapley), ax)
@@ -150,16 +147,12 @@ class Explanation:
         self, max_display: int = MAX_DISPLAY, ax: Axes | None = None, *, shapley: bool = False
     ) -> Figure | Axes:
         """The picture, tinted by single regions, with links between those that interact."""
-        from mobius_explainer.plots.image import plot_image
-
         if not isinstance(self.layout, ImageLayout):
             raise TypeError("plot_image draws an image, and this explains a text: use plot_text")
         return plot_image(self.layout, self.breakdown(max_display, shapley=shapley), ax)
 
     def to_html(self, max_display: int = MAX_DISPLAY) -> str:
         """The interactive report: one page that needs no network."""
-        from mobius_explainer.report.report import report
-
         return report(self, max_display)
 
     def to_shap(self, *, pixels: bool = True) -> Any:
@@ -190,8 +183,6 @@ class Explanation:
         return self.table()
 
     def _repr_html_(self) -> str:
-        from mobius_explainer.report.page import notebook_frame
-
         return notebook_frame(self.to_html(), "Explanation", self.table())
 
     def __getstate__(self) -> dict[str, Any]:

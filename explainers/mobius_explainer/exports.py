@@ -1,18 +1,14 @@
 """An explanation as the objects that the shap and shapiq packages plot."""
 
-from __future__ import annotations
-
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mobius_explainer.wording import distinct_names
 from mobius_models.layout import ImageLayout, TextLayout
 from sparse_mobius.arrays import Term
-
-if TYPE_CHECKING:
-    from mobius_explainer.explanation import Explanation
+lazy from mobius_explainer.explanation import Explanation
 
 SHAPIQ_NAMES = {
     "k-sii": "k-SII",

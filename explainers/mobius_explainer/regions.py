@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+lazy from contourpy import contour_generator
 
 from mobius_models.layout import ImageLayout
 
@@ -28,8 +29,6 @@ def edges(regions: NDArray[np.int32]) -> NDArray[np.bool_]:
 
 def outlines(layout: ImageLayout, region: int) -> list[NDArray[np.float64]]:
     """The closed (x, y) lines around a region's parts and holes."""
-    from contourpy import contour_generator
-
     inside, left, top = _cropped(layout, region)
     traced = contour_generator(z=np.pad(inside, 1), line_type="Separate").lines(0.5)
     loops = [np.asarray(line)[:-1] + np.array([left - 0.5, top - 0.5]) for line in traced]

@@ -1,23 +1,20 @@
 """The saved form of an explanation: plain JSON with a format version."""
 
-from __future__ import annotations
-
 import json
 from base64 import b64decode, b64encode
 from io import BytesIO
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from PIL import Image
 
 from mobius_explainer.files import StrPath
 from mobius_models.layout import ImageLayout, Layout, Span, TextLayout
 from sparse_mobius import Recovery
-
-if TYPE_CHECKING:
-    from mobius_explainer.explanation import Explanation
+lazy from mobius_explainer.explanation import Explanation
 
 FORMAT = "mobius-explanation"
 VERSION = 1
@@ -84,16 +81,12 @@ def read_json(path: StrPath) -> object:
 
 
 def png_base64(pixels: NDArray[np.uint8] | NDArray[np.uint16]) -> str:
-    from PIL import Image
-
     buffer = BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
     return b64encode(buffer.getvalue()).decode()
 
 
 def _png_array(text: str) -> NDArray[Any]:
-    from PIL import Image
-
     try:
         return np.asarray(Image.open(BytesIO(b64decode(text)), formats=["PNG"]))
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:

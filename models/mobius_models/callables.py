@@ -12,6 +12,8 @@ from mobius_models.batching import Batcher
 from mobius_models.classifier import AfterBatch, Classifier, MaskedInput, Options
 from mobius_models.layout import Layout
 from mobius_models.text.strings import MaskedStrings
+lazy from mobius_models.image.pictures import MaskedPictures
+lazy from mobius_models.image.reading import is_image
 
 
 class Items(Protocol):
@@ -41,9 +43,6 @@ class CallableClassifier(Classifier):
     def mask(self, x: Any, features: Any) -> MaskedInput:
         if isinstance(x, str | tuple):
             return CallableInput(self.function, MaskedStrings(x, features, self.options.hide))
-        from mobius_models.image.pictures import MaskedPictures
-        from mobius_models.image.reading import is_image
-
         if not is_image(x):
             raise TypeError(
                 "the input must be a text, a (text, text) pair, or an image (PIL, array, tensor or "

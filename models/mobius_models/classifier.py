@@ -1,20 +1,16 @@
 """The two things that a kind of model provides: a Classifier, and one input of it that can be masked."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from torch.nn import Module
 
 from mobius_models.arrays import Floats, Indices, Masks
 from mobius_models.layout import Layout
 from mobius_models.scales import SCALES, Kind
-
-if TYPE_CHECKING:
-    from torch.nn import Module
 
 AfterBatch = Callable[[Indices], object]
 """Told, after each batch, which rows of the masks were in it."""

@@ -5,6 +5,10 @@ from typing import Any
 
 from mobius_models.callables import CallableClassifier
 from mobius_models.classifier import Classifier, Options
+lazy from mobius_models.hub import is_classifier, load_classifier, load_preprocessor
+lazy from mobius_models.image.tensors import TensorClassifier
+lazy from mobius_models.text.tokens import TokenClassifier
+lazy from mobius_models.text.zero_shot import ZeroShotClassifier
 
 ACCEPTED = (
     "a Hugging Face name or folder; a text-classification, zero-shot-classification or image-classification "
@@ -18,8 +22,6 @@ def as_classifier(model: Any, preprocessor: Any = None, options: Options | None 
     if isinstance(model, Classifier):
         return model
     if isinstance(model, str | PathLike):
-        from mobius_models.hub import load_classifier
-
         return _from_module(load_classifier(fspath(model), options), preprocessor, options)
     if _is(model, "transformers", "Pipeline"):
         return _from_pipeline(model, options)
@@ -36,8 +38,6 @@ def as_classifier(model: Any, preprocessor: Any = None, options: Options | None 
 def _from_pipeline(pipeline: Any, options: Options) -> Classifier:
     settings = {**pipeline._preprocess_params, **pipeline._postprocess_params}
     if _is(pipeline, "transformers", "ZeroShotClassificationPipeline"):
-        from mobius_models.text.zero_shot import ZeroShotClassifier
-
         return ZeroShotClassifier(pipeline.model, pipeline.tokenizer, options, settings)
     if _is(pipeline, "transformers", "TextClassificationPipeline"):
         classifier = _from_module(pipeline.model, pipeline.tokenizer, options, settings)
@@ -56,8 +56,6 @@ def _from_module(
 ) -> Classifier:
     from_hugging_face = _is(module, "transformers", "PreTrainedModel")
     if from_hugging_face:
-        from mobius_models.hub import is_classifier, load_preprocessor
-
         if type(module).__module__.startswith("transformers.") and not is_classifier(type(module).__name__):
             raise TypeError(
                 f"the model must be made for sequence or image classification; got a {type(module).__name__}"
@@ -71,14 +69,9 @@ def _from_module(
             f"MobiusExplainer(model, tokenizer); got {preprocessor!r:.60}"
         )
     if _is(preprocessor, "transformers", "PreTrainedTokenizerBase") or hasattr(preprocessor, "mask_token_id"):
-        from mobius_models.text.tokens import TokenClassifier
-        from mobius_models.text.zero_shot import ZeroShotClassifier
-
         _check_renaming(module, options)
         kind = TokenClassifier if options.candidate_labels is None else ZeroShotClassifier
         return kind(module, preprocessor, options, settings or {})
-    from mobius_models.image.tensors import TensorClassifier
-
     return TensorClassifier(module, preprocessor, options)
 
 

@@ -1,7 +1,5 @@
 """Calling a torch module: in batches, on its own device, and leaving it as it was found."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager

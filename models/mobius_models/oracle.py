@@ -1,7 +1,7 @@
 """Oracle: the f(m) of one input and one label."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,9 +10,8 @@ from mobius_models.arrays import Floats, Indices, Masks
 from mobius_models.classifier import AfterBatch, Classifier
 from mobius_models.rivals import Rivals
 from mobius_models.scales import ZERO, Readout, find_target, fits, infer_kind, name_outputs
-
-if TYPE_CHECKING:
-    from mobius_models.insides import Insides
+lazy from mobius_models.insides import Insides
+lazy from mobius_models.modules import ModuleInput, placement
 
 WhiteBox = bool | Literal["auto"]
 
@@ -69,8 +68,6 @@ class Oracle:
         """Where the fit should run: beside the model, if that is on a CUDA device."""
         if self.module is None:
             return "cpu"
-        from mobius_models.modules import placement
-
         device = placement(self.module)[0]
         return str(device) if device.type == "cuda" else "cpu"
 
@@ -121,12 +118,9 @@ class Oracle:
             )
         return outputs
 
-    def _watch(self, white_box: WhiteBox) -> "Insides | None":
+    def _watch(self, white_box: WhiteBox) -> Insides | None:
         if not white_box or self.module is None:
             return None
-        from mobius_models.insides import Insides
-        from mobius_models.modules import ModuleInput
-
         wanted = white_box is True or Insides.worthwhile(self.module)
         return Insides(self.masked) if wanted and isinstance(self.masked, ModuleInput) else None
 

@@ -1,7 +1,5 @@
 """From a classifier's raw outputs to one number: which label, and on what scale."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches

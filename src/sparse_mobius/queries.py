@@ -43,7 +43,7 @@ class Calls:
     def masks(self) -> Masks:
         return self.masks_at(slice(None))
 
-    def first(self, count: int) -> "Calls":
+    def first(self, count: int) -> Calls:
         states = {name: each.before(count) for name, each in self.states.items()}
         return Calls(self.n, self.packed[:count], self.values[:count], states)
 

@@ -1,7 +1,5 @@
 """Recovery: a spectrum, the calls behind it, and how far to trust it."""
 
-from __future__ import annotations
-
 from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Spectrum: the non-zero Möbius terms of a set function."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from math import isfinite

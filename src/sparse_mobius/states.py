@@ -12,8 +12,6 @@ A unit is any part of the model that depends on few features, which makes it far
 A row that holds NaN means that nothing was seen of that call.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from sparse_mobius.arrays import Floats, Indices, Masks, Term, row_blocks
 
@@ -27,8 +28,6 @@ class TermTable:
 
     def sparse(self) -> Any:
         """The incidence as a SciPy array."""
-        from scipy.sparse import csr_array
-
         rows = np.append(self._starts, len(self._features))
         return csr_array((np.ones(len(self._features)), self._features, rows), shape=(len(self), self.n))
 

@@ -12,6 +12,7 @@ from sparse_mobius.queries import Calls, Queries, SetFunction, checked_values
 from sparse_mobius.recovery import Recovery
 from sparse_mobius.solvers import Settings, Solution, Weighting, dense
 from sparse_mobius.spectrum import Spectrum
+lazy from sparse_mobius.solvers.bayes import fit_calls
 
 DEFAULT_BUDGET = 1024
 CALL_CEILING = 2_000_000
@@ -110,8 +111,6 @@ def fit(
     seed: int = 0,
 ) -> Spectrum:
     """The spectrum that best predicts f, from calls already made: (calls, n) masks and their values."""
-    from sparse_mobius.solvers.bayes import fit_calls
-
     kept = as_masks(masks)
     if 0 in kept.shape:
         raise ValueError(f"masks must have at least one row and one feature; got shape {kept.shape}")

@@ -6,6 +6,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+lazy from PIL import Image
+
 from mobius_explainer.commands import text
 from mobius_explainer.commands.options import (
     IMAGE_FEATURES,
@@ -56,7 +58,5 @@ def run(args: Namespace) -> None:
 
 def _names_a_picture(argument: str) -> bool:
     """It has a picture's suffix, and is a file or one word."""
-    from PIL import Image
-
     known = Path(argument).suffix.lower() in Image.registered_extensions()
     return known and (os.path.isfile(argument) or len(argument.split()) == 1)

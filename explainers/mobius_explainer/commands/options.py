@@ -1,16 +1,12 @@
 """The options that every subcommand takes, and what they mean to the explainer."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mobius_explainer.breakdown import DISPLAY_LIMIT, MAX_DISPLAY
 from sparse_mobius.transform import DEFAULT_BUDGET, DEFAULT_BUDGETS, WEIGHTINGS
-
-if TYPE_CHECKING:
-    from mobius_explainer.explainer import MobiusExplainer
+lazy from mobius_explainer.explainer import MobiusExplainer
 
 TEXT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 IMAGE_MODEL = "microsoft/resnet-50"
@@ -55,8 +51,6 @@ def add_shared_options(
 
 
 def load_explainer(args: Namespace) -> MobiusExplainer:
-    from mobius_explainer.explainer import MobiusExplainer
-
     names = "scale", "hide", "device", "candidate_labels", "attention_model", "white_box", "trust_remote_code"
     return MobiusExplainer(args.model, **_given(args, *names))
 

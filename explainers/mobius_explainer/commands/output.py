@@ -1,21 +1,19 @@
 """The folder that a subcommand writes, and what one explanation puts in it."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.pyplot import close
 
 from mobius_explainer.commands.options import explain_options, load_explainer
 from mobius_explainer.files import check_replaceable, write_atomically
 from mobius_models.layout import TextLayout
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 DPI = 200
 
@@ -46,8 +44,6 @@ def output_folder(chosen: Path | None, files: Iterable[str], stem: str = "explan
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    from matplotlib.pyplot import close
-
     figure.savefig(path, dpi=DPI)
     close(figure)
 

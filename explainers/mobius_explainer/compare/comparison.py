@@ -1,11 +1,12 @@
 """Comparison: what each method found for one input, and how well it did."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from statistics import fmean
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mobius_explainer.breakdown import MAX_DISPLAY, ShownTerm
 from mobius_explainer.compare.baselines import BASELINES
@@ -14,10 +15,7 @@ from mobius_explainer.explanation import Explanation
 from mobius_explainer.wording import count, number_format, one_line, r2_text
 from sparse_mobius import Spectrum
 from sparse_mobius.arrays import Floats
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+lazy from mobius_explainer.plots.comparison import plot_comparison
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +121,8 @@ class Comparison:
         cells, model = self.cells(), one_line(self.explanation.model)
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
         header, *rows = (
-            "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells
+            "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=True)])
+            for name, *rest in cells
         )
         title = self.explanation.breakdown(max_display).quantity + (f", by {model}" if model else "")
         finding, *notes = (fill(text, 79) for text in (self.finding(max_display), *self.notes()))
@@ -132,8 +131,6 @@ class Comparison:
 
     def plot(self, max_display: int = MAX_DISPLAY, ax: Axes | None = None) -> Figure | Axes:
         """SHAP's scores beside our terms, on one scale, above the table."""
-        from mobius_explainer.plots.comparison import plot_comparison
-
         return plot_comparison(self, max_display, ax)
 
     def to_dict(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from numbers import Integral
 from time import perf_counter
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
 from mobius_explainer.compare.baselines import BASELINES, warm_up
 from mobius_explainer.compare.comparison import Comparison, MethodResult
@@ -38,8 +39,6 @@ def compare(
     progress: bool,
 ) -> Comparison:
     """See `MobiusExplainer.compare`. The oracle is made once the arguments and shap are known to be good."""
-    from tqdm.auto import tqdm
-
     _check(weighting, budget=budget, seed=seed, test_masks=test_masks, exact_up_to=exact_up_to)
     warm_up()
     f = oracle()

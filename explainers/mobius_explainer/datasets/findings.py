@@ -1,25 +1,25 @@
 """Findings: what a model has learned, across the explanations of many rows."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import StringIO
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mobius_explainer.breakdown import DISPLAY_LIMIT, MAX_DISPLAY
 from mobius_explainer.files import StrPath, write_atomically
 from mobius_explainer.wording import count, number_format, one_line
 from mobius_models.layout import TextLayout
 from sparse_mobius.arrays import Term
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from mobius_explainer.datasets.results import Explanations
+lazy from mobius_explainer.datasets.results import Explanations
+lazy from mobius_explainer.plots.findings import plot_findings
+lazy from mobius_explainer.report.findings import findings_page
+lazy from mobius_explainer.report.page import notebook_frame
 
 COLUMNS = ("kind", "term", "order", "toward", "rows", "raising", "mean", "example_row", "example")
 NOT_PLAIN_TEXT = re.compile(
@@ -167,8 +167,6 @@ class Findings:
 
     def to_pandas(self) -> Any:
         """Every recurring term, and the terms behind each mistake, as a DataFrame."""
-        import pandas as pd
-
         return pd.DataFrame(self._records(), columns=COLUMNS)
 
     def save_csv(self, path: StrPath) -> None:
@@ -185,26 +183,20 @@ class Findings:
 
     def plot(self, max_display: int = MAX_DISPLAY, ax: Axes | None = None) -> Figure | Axes:
         """The share of each order, and the mean effects of what recurs. Its Figure, or `ax` if given."""
-        from mobius_explainer.plots.findings import plot_findings
-
         return plot_findings(self, max_display, ax)
 
     def to_html(self, max_display: int = 25) -> str:
         """One page that needs no network, with the examples' texts."""
-        from mobius_explainer.report.findings import findings_page
-
         return findings_page(self, max_display)
 
     def __repr__(self) -> str:
         return self.table()
 
     def _repr_html_(self) -> str:
-        from mobius_explainer.report.page import notebook_frame
-
         return notebook_frame(self.to_html(MAX_DISPLAY), "Findings", self.table())
 
 
 def _aligned(rows: Sequence[tuple[str, ...]]) -> list[str]:
     """The last column is left ragged, so that wide words cannot push the numbers out of line."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
-    return ["  ".join([*map(str.rjust, row, widths), row[-1]]) for row in rows]
+    return ["  ".join([*map(str.rjust, row[:-1], widths, strict=True), row[-1]]) for row in rows]

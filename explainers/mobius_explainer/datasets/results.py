@@ -1,19 +1,16 @@
 """Explanations: the results of many rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from mobius_explainer.breakdown import MAX_DISPLAY
 from mobius_explainer.datasets.store import MANIFEST, Folder, Store
 from mobius_explainer.explanation import Explanation
 from mobius_explainer.files import StrPath
 from mobius_explainer.wording import count
-
-if TYPE_CHECKING:
-    from mobius_explainer.datasets.findings import Findings
+lazy from mobius_explainer.datasets.findings import Findings
+lazy from mobius_explainer.datasets.tally import gather
 
 
 class Explanations(Sequence[Explanation | None]):
@@ -80,8 +77,6 @@ class Explanations(Sequence[Explanation | None]):
             true_labels: a name or an index for each row. By default those of the run's `label_column`.
             terms: how many terms of each row are counted.
         """
-        from mobius_explainer.datasets.tally import gather
-
         return gather(self, self._store.manifest, target, true_labels, terms)
 
     def __repr__(self) -> str:

@@ -1,7 +1,5 @@
 """Rows: numbered inputs with their true labels, from any source."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from PIL import Image, UnidentifiedImageError
 
 from mobius_explainer.datasets.records import Unreadable, find_column, no_column
 from mobius_explainer.datasets.sources import open_source
@@ -28,8 +27,6 @@ class ImageFile:
     name: str
 
     def open(self) -> Any:
-        from PIL import Image, UnidentifiedImageError
-
         try:
             return Image.open(BytesIO(self.data))
         except UnidentifiedImageError as error:
@@ -110,7 +107,7 @@ class Rows:
         """What the label column's numbers stand for, if the source says."""
         if label_column and names:
             self.class_names = list(class_names.get(names[find_column(label_column, names) or 0], ()))
-        inputs_seen = (row.x for row in map(self._row, range(len(head)), head))
+        inputs_seen = (row.x for row in map(self._row, range(len(head)), head, strict=True))
         self.of_images = any(
             isinstance(x, ImageFile | os.PathLike) or hasattr(x, "getexif") for x in inputs_seen
         )

@@ -1,7 +1,5 @@
 """A run over many rows: check that it may go on from what is stored, then explain the rest."""
 
-from __future__ import annotations
-
 import inspect
 import json
 import warnings
@@ -10,7 +8,9 @@ from concurrent.futures import Executor
 from contextlib import closing
 from itertools import islice
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from tqdm.auto import tqdm
 
 from mobius_explainer.datasets.results import Explanations
 from mobius_explainer.datasets.rows import Row, Rows, digest
@@ -20,9 +20,7 @@ from mobius_explainer.explanation import Explanation
 from mobius_explainer.files import StrPath
 from mobius_explainer.wording import count, one_line
 from mobius_models.scales import find_target
-
-if TYPE_CHECKING:
-    from mobius_explainer.explainer import MobiusExplainer
+lazy from mobius_explainer.explainer import MobiusExplainer
 
 IN_FLIGHT = 128
 SOLVER_OPTIONS = ("budget", "method", "weighting", "seed", "target_r2", "max_order", "sparsity", "noise")
@@ -90,8 +88,6 @@ def _quiet(explainer: MobiusExplainer) -> MobiusExplainer:
 
 def _checked(explainer: MobiusExplainer, options: dict[str, Any]) -> dict[str, Any]:
     """All the options of a call. A wrong one is an error now, and not a failure of every row."""
-    from mobius_explainer.explainer import MobiusExplainer
-
     call = inspect.signature(explainer).bind(None, **options)
     call.apply_defaults()
     complete = dict(list(call.arguments.items())[1:])
@@ -160,8 +156,6 @@ def _same_function(job: Job, store: Store, row: Row) -> bool:
 def _explain_rest(
     store: Store, job: Job, rows: Rows, executor: Executor | None, in_flight: int, progress: bool
 ) -> None:
-    from tqdm.auto import tqdm
-
     manifest = store.manifest
     rest = (row for row in islice(rows, manifest.rows) if row.x is not None and row.number not in store)
     if executor is None:

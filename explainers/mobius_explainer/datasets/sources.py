@@ -8,6 +8,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+lazy from datasets import Features, load_dataset
+lazy from datasets import Image as ImageFeature
+lazy from PIL import Image
+lazy from pyarrow import ArrowException, parquet
+
 from mobius_explainer.datasets.records import Unreadable
 from mobius_explainer.datasets.tables import read_table
 
@@ -97,8 +102,6 @@ def _read_json(lines: Iterator[str]) -> Iterator[Any]:
 
 
 def _images(folder: Path) -> list[Path]:
-    from PIL import Image
-
     formats = {suffix for suffix, name in Image.registered_extensions().items() if name in Image.OPEN}
     formats |= {".heic", ".heif"}  # photos that need a plug-in are failures, and not passed over
     found = sorted(
@@ -122,9 +125,6 @@ def _subfolder(file: Path, folder: Path) -> str | None:
 
 
 def _from_parquet(path: Path) -> Source:
-    from datasets import Features
-    from pyarrow import ArrowException, parquet
-
     def records() -> Iterator[Any]:
         with parquet.ParquetFile(path) as file:
             for batch in file.iter_batches(batch_size=64):
@@ -137,12 +137,10 @@ def _from_parquet(path: Path) -> Source:
 
 
 def _from_dataset(dataset: Any) -> Source:
-    from datasets import Image
-
     features = dataset.features or {}
     for name, feature in features.items():
-        if isinstance(feature, Image):  # decoded one at a time, so that a damaged image is one bad row
-            dataset = dataset.cast_column(name, Image(decode=False))
+        if isinstance(feature, ImageFeature):  # decoded one at a time, so that a damaged image is one bad row
+            dataset = dataset.cast_column(name, ImageFeature(decode=False))
     if getattr(dataset, "format", {}).get("type") != "custom":
         dataset = dataset.with_format(None)
     return Source(lambda: dataset, _class_names(features))
@@ -160,8 +158,6 @@ def _from_hub(given: Any, split: str | None) -> Any:
         raise FileNotFoundError(
             f"there is no file or folder {os.fspath(given)!r:.200}: give a list of inputs, {ACCEPTED}"
         )
-    from datasets import load_dataset
-
     try:
         # Streamed, so that explaining a few rows does not fetch a whole corpus.
         return load_dataset(name, configuration or None, streaming=True)

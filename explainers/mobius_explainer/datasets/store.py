@@ -1,7 +1,5 @@
 """Where a run keeps its results: in memory, or in a folder from which a killed run goes on."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -12,6 +10,8 @@ from dataclasses import asdict, dataclass, field
 from itertools import starmap
 from pathlib import Path
 from typing import Any
+
+lazy from filelock import FileLock, Timeout
 
 from mobius_explainer.files import StrPath, write_atomically
 
@@ -172,8 +172,6 @@ def open_store(out: StrPath | None) -> Iterator[Store]:
     if out is None:
         yield Store()
         return
-    from filelock import FileLock, Timeout
-
     path = Path(out).expanduser()
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / ".lock")

@@ -1,7 +1,5 @@
 """One pass over a run's explanations, counting the terms that they share."""
 
-from __future__ import annotations
-
 import sqlite3
 import unicodedata
 import weakref

@@ -1,7 +1,5 @@
 """Explaining rows, here or on an executor's workers, each of which is sent the model once."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -12,14 +10,14 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
 from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 from uuid import uuid4
+
+lazy import cloudpickle
 
 from mobius_explainer.datasets.rows import ImageFile, Row
 from mobius_models import Oracle
-
-if TYPE_CHECKING:
-    from mobius_explainer.explainer import MobiusExplainer
+lazy from mobius_explainer.explainer import MobiusExplainer
 
 PAYLOAD_BYTES = 1 << 29
 """About how much may be under way in copies of a model that is sent as an object, and not by name."""
@@ -63,9 +61,7 @@ _received: dict[str, Job] = {}
 _receiving = Lock()
 
 
-def explain_on(
-    executor: Executor, job: Job, rows: Iterable[Row], in_flight: int
-) -> Generator[Outcome, None, None]:
+def explain_on(executor: Executor, job: Job, rows: Iterable[Row], in_flight: int) -> Generator[Outcome]:
     """Outcomes as they come.
 
     An Executor cannot address one worker. So a row goes without the job, and a worker that lacks the job
@@ -77,8 +73,6 @@ def explain_on(
 
     @cache
     def payload() -> bytes:
-        import cloudpickle
-
         try:
             return bytes(cloudpickle.dumps(job))
         except Exception as error:
@@ -140,8 +134,6 @@ def _work(key: str, row: Row, payload: bytes | None) -> Outcome | None:
 
 
 def _unpack(payload: bytes) -> Job:
-    import cloudpickle
-
     job: Job = cloudpickle.loads(payload)
     if job.explainer.describe() != job.model:  # which loads the model, so that a failure is not a row's
         raise ValueError(f"a worker has another version of the model {job.explainer.name!r}, or of Python")

@@ -1,11 +1,9 @@
 """SHAP's scores beside our terms, on one scale, above the table of how each method did."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,9 +19,7 @@ from mobius_explainer.plots.style import BODY, INK, LEADING, MUTED, RULE, SMALL,
 from mobius_explainer.wording import typeset
 from mobius_models.layout import ImageLayout
 from sparse_mobius.arrays import Term
-
-if TYPE_CHECKING:
-    from mobius_explainer.compare import Comparison
+lazy from mobius_explainer.compare import Comparison
 
 ROOM = 580.0
 BAR, ROW, THUMBNAIL, GAP, NAME = 11.0, 20.0, 34.0, 8.0, 130.0

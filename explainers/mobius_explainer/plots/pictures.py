@@ -21,7 +21,7 @@ def fitted_size(layout: ImageLayout, side: float) -> Point:
 def faded(pixels: Pixels, strength: float) -> Pixels:
     """Grey, and lighter as `strength` goes from 0 to 1."""
     grey = pixels @ np.array([0.3, 0.59, 0.11], np.float32)
-    return np.repeat((grey + strength * (245 - grey)).astype(np.uint8)[..., None], 3, axis=2)
+    return np.asarray(grey + strength * (245 - grey), np.uint8)[..., None].repeat(3, axis=2)
 
 
 def rgb(color: str) -> NDArray[np.float64]:

@@ -121,7 +121,7 @@ class Sheet:
         self, path: Path, fill: Color = NONE, edge: Color = NONE, weight: float = 0.8, dashed: bool = False
     ) -> None:
         self.shapes.append(Shape(path, fill, edge, weight, dashed))
-        self._grow(*np.max(path.vertices, axis=0))
+        self._grow(*np.asarray(path.vertices).max(0))
 
     def line(
         self,

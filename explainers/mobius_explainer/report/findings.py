@@ -6,6 +6,9 @@ from mobius_explainer.datasets.findings import Findings, Mistake, Section
 from mobius_explainer.report.page import asset, page
 from mobius_explainer.wording import one_line, typeset
 from mobius_models.layout import ImageLayout
+lazy from mobius_explainer.plots.pictures import Thumbnails
+lazy from mobius_explainer.plots.style import RAISES
+lazy from mobius_explainer.storage import png_base64
 
 
 def findings_page(findings: Findings, max_display: int) -> str:
@@ -86,10 +89,6 @@ def _pictures(findings: Findings, mistake: Mistake) -> list[str]:
     explanation = findings.results[mistake.row]
     if explanation is None or not isinstance(explanation.layout, ImageLayout):
         return []
-    from mobius_explainer.plots.pictures import Thumbnails
-    from mobius_explainer.plots.style import RAISES
-    from mobius_explainer.storage import png_base64
-
     thumbnails = Thumbnails(explanation.layout)
     lit = (png_base64(thumbnails.lit(term.features, RAISES)) for term in mistake.terms)
     return [f'<img alt="" src="data:image/png;base64,{picture}">' for picture in lit]

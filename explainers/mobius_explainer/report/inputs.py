@@ -6,6 +6,7 @@ from mobius_explainer.breakdown import Breakdown
 from mobius_explainer.passages import Passage, passages
 from mobius_explainer.storage import png_base64
 from mobius_models.layout import ImageLayout, Layout, TextLayout
+lazy from mobius_explainer.regions import outlines, resized
 
 SHORT_TEXT = 160
 MOST_PIXELS = 768
@@ -48,8 +49,6 @@ def _text(layout: TextLayout, buttons: list[str]) -> str:
 
 
 def _image(layout: ImageLayout, buttons: list[str]) -> str:
-    from mobius_explainer.regions import outlines, resized
-
     labels = layout.labels
     if max(layout.regions.shape) > MOST_PIXELS:
         layout = resized(layout, MOST_PIXELS)

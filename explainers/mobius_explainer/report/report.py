@@ -1,21 +1,16 @@
 """The interactive report of one explanation."""
 
-from __future__ import annotations
-
 import json
 from html import escape
 from math import isfinite
 from string import Template
-from typing import TYPE_CHECKING
 
 from mobius_explainer.breakdown import LEVEL, Breakdown, ShownTerm
 from mobius_explainer.report.inputs import input_html, sign_class
 from mobius_explainer.report.page import asset, page
 from mobius_explainer.wording import one_line, typeset
 from mobius_models.layout import TextLayout
-
-if TYPE_CHECKING:
-    from mobius_explainer.explanation import Explanation
+lazy from mobius_explainer.explanation import Explanation
 
 
 def report(explanation: Explanation, max_display: int) -> str:

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+lazy from skimage.segmentation import slic
 
 from mobius_models.arrays import Floats, Pixels, Regions
 from mobius_models.classifier import Options
 from mobius_models.layout import ImageLayout
+lazy from mobius_models.image.attention import attention_regions
 
 MAX_REGIONS = 1024
 SUPERPIXELS = 40
@@ -37,8 +39,6 @@ class View:
 
 
 def superpixels(view: View, count: int = SUPERPIXELS) -> Any:
-    from skimage.segmentation import slic
-
     small = shrunk(view.pixels, WORKING_SIDE)
     side = np.sqrt(small.shape[0] * small.shape[1] / count)
     # Smoothing keeps texture from fraying the borders. Small pieces are kept, not merged across an edge.
@@ -60,8 +60,6 @@ def grid(view: View) -> Any:
 
 
 def attention(view: View) -> Any:
-    from mobius_models.image.attention import attention_regions
-
     parts = attention_regions(shrunk(view.pixels, LAYOUT_SIDE), view.prepared, view.module, view.options)
     return resampled(parts, view.pixels.shape[:2])
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+lazy from scipy.ndimage import gaussian_filter
 
 from mobius_models.arrays import Indices, Masks
 from mobius_models.classifier import MaskedInput, Options
@@ -57,7 +58,5 @@ class MaskedTensor(ModuleInput):
 
 
 def _blurred(prepared: torch.Tensor) -> torch.Tensor:
-    from scipy.ndimage import gaussian_filter
-
     radius = blur_radius(*prepared.shape[1:])
     return torch.from_numpy(gaussian_filter(prepared.float().numpy(), (0, radius, radius))).to(prepared.dtype)

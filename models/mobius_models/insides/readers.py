@@ -98,7 +98,7 @@ class ClassMapReader(Reader):
         if self._rivals:
             logits = (states.mean(1) @ self._weight.T + self._bias).cpu().double().numpy()
             columns, rest = self._rivals.columns(logits), self._rivals.rest(logits)
-        shares = states @ self._weight[columns].T + self._bias[columns]
+        shares = states @ self._weight[columns.tolist()].T + self._bias[columns.tolist()]
         return torch.cat(
             [shares, torch.from_numpy(rest).to(shares)[:, None].expand(-1, states.shape[1], -1)], 2
         )

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+lazy from scipy import optimize, sparse
+lazy from scipy.cluster.hierarchy import DisjointSet
 
 from sparse_mobius.arrays import Floats, Masks
 from sparse_mobius.recovery import Recovery
@@ -46,8 +48,6 @@ def best_bundles(valuations: Sequence[Recovery], time_limit: float | None) -> tu
 
 def _independent_parts(valuation: Spectrum) -> Iterator[Spectrum]:
     """The terms, less the constant, in groups that share no good. The valuation is the groups' sum."""
-    from scipy.cluster.hierarchy import DisjointSet
-
     linked = DisjointSet({good for term in valuation for good in term})
     for term in valuation:
         for good in term[1:]:
@@ -108,8 +108,6 @@ class _Program:
                     self._at_most(len(term) - 1, {whole: -1} | {wins[good]: 1 for good in term})
 
     def solve(self, time_limit: float | None, gap: float) -> tuple[Masks, float]:
-        from scipy import optimize, sparse
-
         values = np.array(self._values)
         if not (values > 0).any():
             return np.zeros(len(values), bool), 0.0

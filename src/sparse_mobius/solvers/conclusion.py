@@ -18,6 +18,7 @@ from sparse_mobius.solvers.refit import FLOAT32_ROUNDING, least_squares, residua
 from sparse_mobius.spectrum import Spectrum
 from sparse_mobius.terms import TermTable
 from sparse_mobius.transform import CALL_CEILING
+lazy from sparse_mobius.solvers.bayes import fit_calls
 
 PROBES = 128
 FEWEST_PROBES = 16
@@ -126,7 +127,7 @@ class _Test:
     typical: Masks
 
     @classmethod
-    def draw(cls, queries: Queries, start: int, settings: Settings, rng: np.random.Generator) -> "_Test":
+    def draw(cls, queries: Queries, start: int, settings: Settings, rng: np.random.Generator) -> _Test:
         count = min(reserve(queries), queries.remaining)
         _ask(queries, probe_masks(queries.n, count // 5, rng), count // 5)
         probes = len(queries) - start
@@ -169,8 +170,6 @@ def _refit(spectrum: Spectrum, calls: Calls) -> Spectrum:
 
 def _bayes_fit(queries: Queries, seen: Calls, settings: Settings, rng: np.random.Generator) -> Spectrum:
     """Fit new typical masks, which teach more than a design's, and fill up with the calls made."""
-    from sparse_mobius.solvers.bayes import fit_calls
-
     new = _ask_typical(queries, BAYES_CALLS, settings, rng)
     sizes = np.bitwise_count(seen.packed).sum(1)
     ends = (sizes == 0) | (sizes == seen.n)

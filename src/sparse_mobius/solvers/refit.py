@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.linalg import lsqr
 
 from sparse_mobius.arrays import Floats, row_blocks
 from sparse_mobius.queries import Calls
@@ -33,9 +35,6 @@ def residuals(spectrum: Spectrum, calls: Calls) -> Iterator[Floats]:
 
 def least_squares(spectrum: Spectrum, calls: Calls) -> Spectrum:
     """The same terms with the values that best fit the calls. What the calls leave open stays as it was."""
-    from scipy import sparse
-    from scipy.sparse.linalg import lsqr
-
     if not spectrum or not len(calls):
         return spectrum
     rows = np.random.default_rng(0).permutation(len(calls))

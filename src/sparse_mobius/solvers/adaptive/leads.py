@@ -77,7 +77,7 @@ class Scouts:
 
     def __init__(self, ledger: Ledger, rng: np.random.Generator) -> None:
         self._ledger, self._rng = ledger, rng
-        self._reach = np.log(max(ledger.n, 2))
+        self._reach = float(np.log(max(ledger.n, 2)))
         self._log_odds = -self._reach / 2
 
     @property

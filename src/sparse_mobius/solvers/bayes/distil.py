@@ -67,7 +67,7 @@ def distil(
     anchored = bool(repeats[0] or repeats[len(pool)])
     parities = _parities(pool, (labels - centre) / spread, anchored, interactions, settings)
     terms = [(term, spread * value) for term, value in _expand(parities).items()]
-    spectrum = Spectrum([((), centre), *terms, (range(n), whole.sum() / max(repeats[0], 1))], n)
+    spectrum = Spectrum([((), centre), *terms, (range(n), whole.sum() / max(int(repeats[0]), 1))], n)
     return spectrum, predicted[len(masks) :] - spectrum(checks)
 
 

@@ -40,7 +40,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.signs)
 
-    def __getitem__(self, rows: slice | Tensor) -> "Points":
+    def __getitem__(self, rows: slice | Tensor) -> Points:
         return Points(
             self.signs[rows], *(part[rows] for part in (self.pooled, self.readout) if part is not None)
         )
@@ -190,7 +190,7 @@ def _first_gaps(distances: Floats) -> Floats:
 
 
 def _inner(left: Tensor, right: Tensor) -> Tensor:
-    return _Gram.apply(left) if left is right else left.T @ right  # type: ignore[no-untyped-call]
+    return _Gram.apply(left) if left is right else left.T @ right
 
 
 class _Gram(torch.autograd.Function):

@@ -49,7 +49,7 @@ class Posterior:
             predictions.append(direct if blend is None else blend(direct, belief))
         return torch.cat(predictions)
 
-    def _blend(self, values: Tensor, logits: Tensor, scale: float) -> "_Blend":
+    def _blend(self, values: Tensor, logits: Tensor, scale: float) -> _Blend:
         """Each logit is smoother than their log-odds. Leaving calls out tells how far to trust that route."""
         inverse = torch.cholesky_inverse(self._factor)
         variance, mean = 1 / inverse.diagonal(), logits.mean(0)

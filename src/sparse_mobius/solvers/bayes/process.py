@@ -50,7 +50,7 @@ class Process:
         predicted = posterior.predict(
             points[len(calls) :], values / scale, None if logits is None else logits[rows], scale
         )
-        return centre + scale * as_floats(predicted)  # type: ignore[no-any-return]
+        return centre + scale * as_floats(predicted)
 
     def _learn(self, points: Points, calls: Calls, steps: int) -> tuple[Posterior, Tensor]:
         values = as_tensor((calls.values - calls.values.mean()) / _scale(calls.values), self._device)

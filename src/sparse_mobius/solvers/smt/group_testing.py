@@ -118,7 +118,7 @@ def decode_noisy(group: Group, bins: Masks, evidence: Floats) -> Masks:
             hits[growing] += rows.T[features]
         # An early choice may have been overtaken by later ones.
         terms &= (evidence * (hits == 1)) @ rows > price
-    return terms
+    return np.asarray(terms)
 
 
 def _set_bits(number: int) -> Iterator[int]:
