@@ -1,9 +1,12 @@
 """What every reader gives: records, whose columns are found by name."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
-NAMES_LISTED = 20
+type Columns = Sequence[str | None]
+"""The names that the user gave: first that of the inputs, which is None by default, then any others."""
 
 
 @dataclass(frozen=True)
@@ -13,22 +16,20 @@ class Unreadable:
     cause: str
 
 
-def folded(name: object) -> str:
-    return str(name).strip().casefold()
+def matching(wanted: str | None, names: Collection[Any]) -> list[Any]:
+    """The names as written, or else in any case and with any padding. The default is text, or else image."""
+    forms = (str, lambda name: str(name).strip().casefold())
+    for sought, form in product([wanted] if wanted else ["text", "image"], forms):
+        if found := [name for name in names if form(name) == form(sought)]:
+            return found
+    return []
 
 
-def find_column(wanted: str, names: Iterable[object]) -> int | None:
-    """The place of a column, named as written, or else in any case and with any padding."""
-    written = [str(name) for name in names]
-    for form in (str, folded):
-        places = [place for place, name in enumerate(written) if form(name) == form(wanted)]
-        if len(places) > 1:
-            raise ValueError(f"{len(places)} columns are named {wanted!r}: rename all but one")
-        if places:
-            return places[0]
-    return None
-
-
-def no_column(wanted: str, names: Iterable[object]) -> str:
-    listed = ", ".join(f"{name!r:.40}" for name in list(names)[:NAMES_LISTED])
-    return f"there is no column {wanted!r} among {listed or 'no columns'}"
+def find_column(wanted: str | None, names: Collection[Any]) -> Any:
+    if len(found := matching(wanted, names)) > 1:
+        raise ValueError(f"{len(found)} columns are named {wanted or 'text'!r}: rename all but one")
+    if not found:
+        listed = ", ".join(f"{name!r:.40}" for name in list(names)[:20]) or "no columns"
+        hint = "" if wanted else "; choose one with --column or column=, or add a header line"
+        raise ValueError(f"there is no column {wanted or 'text'!r} among {listed}{hint}")
+    return found[0]

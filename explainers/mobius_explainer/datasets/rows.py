@@ -6,17 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from io import BytesIO
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 lazy from PIL import Image, UnidentifiedImageError
 
-from mobius_explainer.datasets.records import Unreadable, find_column, no_column
-from mobius_explainer.datasets.sources import open_source
-
-DEFAULT_COLUMNS = ("text", "image")
+from mobius_explainer.datasets.records import Unreadable, find_column, matching
+from mobius_explainer.datasets.sources import is_image, open_source
 
 
 @dataclass(frozen=True)
@@ -26,12 +24,6 @@ class ImageFile:
     data: bytes
     name: str
 
-    def open(self) -> Any:
-        try:
-            return Image.open(BytesIO(self.data))
-        except UnidentifiedImageError as error:
-            raise OSError(f"{self.name or 'the cell'} is not an image that Pillow reads") from error
-
 
 @dataclass(frozen=True)
 class Row:
@@ -39,6 +31,7 @@ class Row:
     x: Any
     """An input, Unreadable, or None where the row is empty."""
     label: str | None = None
+    reference: str | None = None
 
     def loaded(self) -> Row:
         """With an image's file read."""
@@ -55,11 +48,15 @@ class Row:
         x = self.loaded().x
         if isinstance(x, Unreadable):
             raise ValueError(x.cause)
-        return x.open() if isinstance(x, ImageFile) else x
+        try:
+            return Image.open(BytesIO(x.data)) if isinstance(x, ImageFile) else x
+        except UnidentifiedImageError as error:
+            raise OSError(f"{x.name or 'the cell'} is not an image that Pillow reads") from error
 
     def digest(self) -> str:
         """Tells this row's input from another."""
-        return digest(self.loaded().x)
+        own = digest(self.loaded().x)
+        return own if self.reference is None else digest((own, self.reference))
 
 
 def digest(x: Any) -> str:
@@ -85,62 +82,62 @@ class Rows:
         pair_column: str | None = None,
         label_column: str | None = None,
         split: str | None = None,
+        *,
+        reference_column: str | None = None,
     ) -> None:
-        others = [name for name in (pair_column, label_column) if name is not None]
-        is_text_file = isinstance(inputs, str | os.PathLike) and os.fspath(inputs).lower().endswith(".txt")
-        header = [] if is_text_file and not (column or others) else [column or DEFAULT_COLUMNS[0], *others]
-        self._records, class_names = open_source(inputs, header, split)
+        columns = [column, *filter(None, (pair_column, label_column, reference_column))]
+        self._records, features = open_source(inputs, columns, split)
+        self._path = Path(inputs).expanduser() if isinstance(inputs, str | os.PathLike) else Path()
 
         # The first records settle which columns are meant, so that a wrong name is one error, not many.
-        head = list(islice(self._records(), 100))
-        names = list(dict.fromkeys(name for record in head if isinstance(record, Mapping) for name in record))
-        present = (name for name in DEFAULT_COLUMNS if find_column(name, names) is not None)
-        self._column = column or next(present, DEFAULT_COLUMNS[0])
-        self._pair_column, self._label_column = pair_column, label_column
-        readable = any(not isinstance(record, Unreadable) for record in head)
-        if names or (readable and (column or others)):
-            for name in (self._column, *others):
-                if find_column(name, names) is None:
-                    hint = "; choose one with --column, or column=" * (name == self._column)
-                    raise ValueError(no_column(name, names) + hint)
-        self.class_names: list[str] = []
+        head = [record for record in islice(self._records(), 100) if not isinstance(record, Unreadable)]
+        names = dict.fromkeys(name for record in head if isinstance(record, Mapping) for name in record)
+        found = {name: find_column(name, names) for name in columns if names or (head and any(columns))}
+        self.class_names = list(getattr(features.get(label_column and found.get(label_column)), "names", ()))
         """What the label column's numbers stand for, if the source says."""
-        if label_column and names:
-            self.class_names = list(class_names.get(names[find_column(label_column, names) or 0], ()))
-        inputs_seen = (row.x for row in map(self._row, range(len(head)), head, strict=True))
-        self.of_images = any(
-            isinstance(x, ImageFile | os.PathLike) or hasattr(x, "getexif") for x in inputs_seen
-        )
+        self._columns = column or found.get(None, "text"), pair_column, reference_column
+        self._label = label_column
+        self.of_images = bool(matching("image", self._columns[:1]))
+        self.of_images |= any(self._is_image(self._row(0, record).x) for record in head)
 
     def __iter__(self) -> Iterator[Row]:
         return (self._row(number, record) for number, record in enumerate(self._records()))
+
+    def paths(self) -> Iterator[Path]:
+        """Every file that is read, which no output may replace."""
+        images = (Path(row.x) for row in (self if self.of_images else ()) if isinstance(row.x, os.PathLike))
+        return filter(Path.is_file, chain([self._path], images))
+
+    def _is_image(self, x: Any) -> bool:
+        if isinstance(x, str) and not matching("text", self._columns[:1]):
+            return self._beside(x).is_file() and is_image(Path(x))
+        return isinstance(x, ImageFile | os.PathLike) or hasattr(x, "getexif")
+
+    def _beside(self, path: str) -> Path:
+        return self._path.parent / os.path.expanduser(path.replace("\\", "/"))
 
     def _row(self, number: int, record: Any) -> Row:
         if not isinstance(record, Mapping):
             return Row(number, _as_input(record))
         try:
-            x = _as_input(_cell(record, self._column))
-            if self._pair_column is not None:
-                second = _as_input(_cell(record, self._pair_column))
-                x = None if x is None and second is None else (x or "", second or "")
+            cells = [record[find_column(name, record)] if name else None for name in self._columns]
         except ValueError as error:
             return Row(number, Unreadable(str(error)))
-        labelled = self._label_column is not None and find_column(self._label_column, record) is not None
-        return Row(number, x, as_label(_cell(record, self._label_column or "")) if labelled else None)
+        x, second, reference = map(_as_input, cells)
+        if self._columns[2] and x is not None and not isinstance(reference, str):
+            x = Unreadable(f"the row has no text in the column {self._columns[2]!r}")
+        elif self._columns[1] and (x or second):
+            x = (x or "", second or "")
+        elif self.of_images and isinstance(x, str):
+            x = self._beside(x)
+        labels = matching(self._label, record) if self._label else []
+        return Row(number, x, as_label(record[labels[0]]) if labels else None, reference)
 
 
 def as_label(value: Any) -> str | None:
     if _is_empty(value):
         return None
     return sys.intern(str(value.item() if hasattr(value, "item") else value).strip())
-
-
-def _cell(record: Mapping[Any, Any], column: str) -> Any:
-    if column in record:
-        return record[column]
-    if (place := find_column(column, record)) is None:
-        raise ValueError(no_column(column, record))
-    return list(record.values())[place]
 
 
 def _as_input(value: Any) -> Any:

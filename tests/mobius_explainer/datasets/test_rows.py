@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 
 import datasets
@@ -79,7 +80,11 @@ def test_every_format_gives_the_same_rows(tmp_path, file):
 
 
 def test_a_text_file_has_a_text_on_each_line(file):
-    assert inputs(file('text\r\n\r\n "a, b \u2028c\n007', "rows.txt")) == ["text", '"a, b \u2028c', "007"]
+    assert inputs(file('text, me\r\n\r\n "a, b \u2028c\n007', "a.txt")) == [
+        "text, me",
+        '"a, b \u2028c',
+        "007",
+    ]
 
 
 def test_one_column_needs_no_quotes(file):
@@ -105,15 +110,21 @@ def test_a_malformed_line_is_one_bad_row(file):
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        ("text\ncafé\n".encode("cp1252"), "a.csv", "not UTF-8"),
-        ("text\ngood\n".encode("utf-16"), "a.csv", "not UTF-8"),
+        ("good fun\nbad film\n".encode("utf-16-le"), "a.txt", "save it as UTF-8"),
+        ("good fun\ncafé\n".encode("utf-16-be"), "a.txt", "save it as UTF-8"),
+        ("text\nОтличный фильм, но слишком длинный\n".encode("cp1251"), "a.csv", "save it as UTF-8"),
+        ("good fun\nbad film\nText\nfine\n", "a.csv", "line 3 holds 'Text', but the line above"),
+        ("good fun\n\nbad film\n\nText\n\nfine\n", "a.csv", "line 5 holds 'Text', but the line above"),
+        ('{"train": [{"text": "a"}], "test": [{"text": "b"}]}', "a.json", "among 'train', 'test'"),
+        (gzip.compress(b"text\ngood fun\n" * 9)[:-12], "a.csv.gz", "a.csv.gz: Truncated"),
+        ("x", "a.ods", "give a CSV, TSV, .xlsx"),
         ("sentence;label\na;1\n", "a.csv", "no column 'text' among 'sentence', 'label'"),
         ("sentence,kind\nhello,text\nbye,text\n", "a.csv", "line above it looks like the header"),
         ("Text,TEXT\na,b\n", "a.csv", "2 columns are named 'text'"),
         ('{"sentence": "a"}\n', "a.jsonl", "no column 'text' among 'sentence'"),
         ('[\n{"text": "a"},\n', "a.json", "neither one JSON array"),
-        ("PK", "a.xlsx", "as CSV UTF-8"),
-        ("no", "a.parquet", "not a Parquet file"),
+        ("PK", "a.xlsx", "a.xlsx: File is not a zip file"),
+        ("no", "a.parquet", "a.parquet: Parquet file size"),
     ],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(file, content, name, message):
