@@ -9,7 +9,7 @@ import numpy as np
 
 from mobius_models.arrays import Floats, Indices, Masks
 from mobius_models.batching import Batcher
-from mobius_models.classifier import AfterBatch, Classifier, MaskedInput, Options
+from mobius_models.classifier import AfterBatch, Classifier, MaskedInput, Options, digest
 from mobius_models.layout import Layout
 from mobius_models.text.strings import MaskedStrings
 lazy from mobius_models.image.pictures import MaskedPictures
@@ -69,6 +69,7 @@ class CallableInput(MaskedInput):
     def __init__(self, function: Callable[[list[Any]], Any], items: Items) -> None:
         self.function, self.inputs = function, items
         self.layout, self.positions = items.layout, items.positions
+        self.view = getattr(items, "view", None)
         self._batcher = Batcher(items.batch_size)
         self._classes: int | None = None
 
@@ -79,8 +80,15 @@ class CallableInput(MaskedInput):
         results = []
         for rows, result in self._batcher.run(np.arange(len(masks)), 1, call):
             results.append(result)
-            after_batch(rows)
+            after_batch(rows, result)
         return np.concatenate(results)
+
+    def keys(self, masks: Masks) -> list[bytes]:
+        if not isinstance(self.inputs, MaskedStrings):
+            return super().keys(masks)
+        blocks = np.split(masks, range(self.inputs.batch_size, len(masks), self.inputs.batch_size))
+        texts = (text for block in blocks for text in self.inputs(block))
+        return [digest(*text) if isinstance(text, tuple) else digest(text) for text in texts]
 
     def describe(self, mask: Masks) -> str:
         if isinstance(self.inputs, MaskedStrings):
@@ -103,7 +111,7 @@ class CallableInput(MaskedInput):
         if scores.dtype.kind not in "biuf":
             what = "labels" if all(isinstance(item, str) for item in scores.flat) else "something else"
             raise refusal(f"{what}, {reply!r:.60},")
-        if len(masks) == 1 and scores.size == self._classes:
+        if len(masks) == 1 and scores.ndim < 2:
             scores = scores.reshape(1, -1)  # squeezed
         if scores.ndim not in (1, 2) or len(scores) != len(masks) or not scores.size:
             raise refusal(f"the wrong length or shape, {scores.shape},")

@@ -82,6 +82,7 @@ class ModuleClassifier(Classifier):
 
 class ModuleInput(MaskedInput):
     module: torch.nn.Module
+    squashed = False
 
     def __init__(self, classifier: ModuleClassifier) -> None:
         self.classifier, self.module = classifier, classifier.module
@@ -107,7 +108,7 @@ class ModuleInput(MaskedInput):
                 for rows, result in batcher.run(group, cost, lambda r: self.forward(masks[r], device, dtype)):
                     order.append(rows)
                     results.append(result)
-                    after_batch(rows)
+                    after_batch(rows, result)
         return np.concatenate(results)[np.argsort(np.concatenate(order))]
 
     def forward(self, masks: Masks, device: torch.device, dtype: torch.dtype) -> Floats:

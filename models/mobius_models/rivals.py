@@ -3,6 +3,7 @@
 import numpy as np
 
 from mobius_models.arrays import Floats, Indices
+from mobius_models.scales import log_total
 
 RIVALS = 100
 
@@ -17,20 +18,15 @@ class Rivals:
     def columns(self, logits: Floats) -> Indices:
         if self._columns is None:
             others = np.delete(np.arange(logits.shape[1]), self._target)
-            chance = np.exp(logits[:, others] - _log_total(logits[:, others])).mean(0)
+            chance = np.exp(logits[:, others] - log_total(logits[:, others])).mean(0)
             self._columns = np.r_[self._target, others[np.argsort(-chance, kind="stable")[:RIVALS]]]
         return self._columns
 
     def rest(self, logits: Floats) -> Floats:
         """(batch, 1): all the other classes as one. It has no column where there are none."""
         others = np.delete(logits, self.columns(logits), axis=1)
-        return _log_total(others) if others.shape[1] else others
+        return log_total(others) if others.shape[1] else others
 
     def reduced(self, logits: Floats) -> Floats:
         """Fewer columns with the same log-odds, that of the first."""
         return np.hstack([logits[:, self.columns(logits)], self.rest(logits)])
-
-
-def _log_total(logits: Floats) -> Floats:
-    top = logits.max(1, keepdims=True)
-    return np.asarray(top + np.log(np.exp(logits - top).sum(1, keepdims=True)))

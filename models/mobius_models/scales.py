@@ -22,59 +22,91 @@ LABELS_LISTED = 30
 
 @dataclass(frozen=True)
 class Readout:
-    """(batch, classes) raw outputs -> (batch,) values of class `index` on `scale`."""
+    """(batch, classes) raw outputs -> (batch,) values on `scale` of class `index`, or of it over `rival`."""
 
     kind: Kind
     index: int
     scale: str
+    rival: int | None = None
 
-    @classmethod
-    def choose(cls, kind: Kind, classes: int, index: int, scale: str | None) -> Readout:
-        if scale is None:
-            lone_logit = kind == "sigmoid" and classes == 1
-            scale = "raw" if kind == "scores" else "logit" if lone_logit else "log-odds"
-        elif kind == "scores" and scale != "raw":
-            raise ValueError(f'scale must be "raw" for a regression model; got {scale!r}')
-        elif scale == "logit" and kind in ("distribution", "probabilities"):
+    def __post_init__(self) -> None:
+        if self.kind == "scores" and self.scale != "raw":
+            raise ValueError(f'scale must be "raw" for a regression model; got {self.scale!r}')
+        if self.scale == "logit" and self.of_probabilities:
             raise ValueError('scale="logit" needs logits, and the model gives probabilities: use "log-odds"')
-        return cls(kind, index, scale)
+
+    @property
+    def of_probabilities(self) -> bool:
+        return self.kind in ("distribution", "probabilities")
+
+    @property
+    def of_rivals(self) -> bool:
+        return self.kind in ("softmax", "distribution")
 
     def __call__(self, outputs: Floats) -> Floats:
-        logits = self.kind in ("softmax", "sigmoid")
-        if self.scale in ("raw", "logit") or (self.scale == "probability" and not logits):
-            return outputs[:, self.index].copy()
-        log_odds = self._log_odds(outputs)
-        return log_odds if self.scale == "log-odds" else np.exp(-np.logaddexp(0, -log_odds))
+        values = outputs
+        if self.scale == "probability":
+            values = self.probabilities(outputs)
+        elif self.scale == "log-odds":
+            values = self.logits(outputs)
+        own = values[:, self.index]
+        if self.rival is not None:
+            return own - values[:, self.rival]
+        if self.scale == "log-odds" and self.of_rivals:
+            return own - log_total(np.delete(values, self.index, axis=1))[:, 0]
+        return own.copy()
 
-    def _log_odds(self, outputs: Floats) -> Floats:
-        own, rivals = outputs[:, self.index], np.delete(outputs, self.index, axis=1)
-        if self.kind == "sigmoid":
-            return own.copy()
+    def logits(self, outputs: Floats) -> Floats:
+        if not self.of_probabilities:
+            return outputs
+        # Among rivals, the others' sum keeps digits that 1 - p has lost.
+        return _log(outputs) if self.of_rivals else _log(outputs) - _log(1 - outputs)
+
+    def probabilities(self, outputs: Floats) -> Floats:
         if self.kind == "softmax":
-            top = rivals.max(1)
-            return np.asarray(own - top - np.log(np.exp(rivals - top[:, None]).sum(1)))
-        # The rivals' sum keeps digits that 1 - p has lost.
-        rest = rivals.sum(1) if self.kind == "distribution" else 1 - own
-        return np.asarray(np.log(np.where(own > 0, own, ZERO)) - np.log(np.where(rest > 0, rest, ZERO)))
+            return np.exp(outputs - log_total(outputs))
+        if self.kind == "sigmoid":
+            return np.asarray(np.exp(-np.logaddexp(0, -outputs)))
+        return as_shares(outputs) if self.of_rivals else outputs
+
+    def certain(self, outputs: Floats) -> Masks:
+        """Which rows of probabilities have infinite log-odds."""
+        own = outputs[:, [self.index] if self.rival is None else [self.index, self.rival]]
+        if not self.of_rivals:
+            return np.asarray(((own <= 0) | (own >= 1)).any(1))
+        return np.asarray((own <= 0).any(1) | ((outputs > 0).sum(1) < 2))
+
+    def decisions(self, outputs: Floats, predicted: int | None = None) -> Floats:
+        """(batch, 3): the label predicted, its probability, and the lead of `predicted` over its best rival.
+
+        A lone output decides between its label, 0, and the opposite, 1.
+        """
+        as_given = self.of_probabilities and self.scale != "log-odds"  # they may be too coarse for logs
+        scores, shares = outputs if as_given else self.logits(outputs), self.probabilities(outputs)
+        if outputs.shape[1] == 1:
+            scores = np.hstack([scores, 1 - scores if as_given else np.zeros_like(scores)])
+            shares = np.hstack([shares, 1 - shares])
+        top = scores.argmax(1)
+        predicted = int(top[0]) if predicted is None else predicted
+        lead = scores[:, predicted] - np.delete(scores, predicted, axis=1).max(1)
+        top = np.where(lead >= 0, predicted, top)  # a tie changes no label
+        share = np.full(len(top), np.nan) if self.kind == "scores" else shares[np.arange(len(top)), top]
+        return np.stack([top, share, lead], axis=1)
 
 
-def infer_kind(outputs: Floats, scale: str | None, logits: bool) -> Kind:
-    """What a model that does not say so returns. `logits` is whether that is the likelier thing."""
-    if outputs.shape[1] > 1 and fits("distribution", outputs, slack=1e-3).all():
-        return "distribution"
-    if scale in ("log-odds", "probability") and fits("probabilities", outputs).all() and not logits:
-        return "probabilities"
-    if logits or scale not in (None, "raw"):
-        return "softmax" if outputs.shape[1] > 1 else "sigmoid"
-    return "scores"
+def log_total(logits: Floats) -> Floats:
+    """(batch, 1): each row's log-sum-exp."""
+    top = logits.max(1, keepdims=True)
+    return np.asarray(top + np.log(np.exp(logits - top).sum(1, keepdims=True)))
 
 
-def fits(kind: Kind, outputs: Floats, slack: float = 0.05) -> Masks:
-    """Whether each row can be of this kind."""
-    if kind not in ("distribution", "probabilities"):
-        return np.ones(len(outputs), bool)
-    in_range = ((outputs >= -1e-6) & (outputs <= 1 + 1e-6)).all(1)
-    return np.asarray(in_range & ((kind == "probabilities") | (np.abs(outputs.sum(1) - 1) <= slack)))
+def as_shares(outputs: Floats) -> Floats:
+    """Rows of percentages as probabilities. Other rows stay as they are."""
+    return outputs / np.where(np.abs(outputs.sum(1, keepdims=True) - 100) <= 2, 100, 1)
+
+
+def _log(probabilities: Floats) -> Floats:
+    return np.log(np.where(probabilities > 0, probabilities, ZERO))
 
 
 def name_outputs(labels: Sequence[str] | None, classes: int) -> list[str]:
@@ -85,6 +117,16 @@ def name_outputs(labels: Sequence[str] | None, classes: int) -> list[str]:
     if len(labels) != classes:
         raise ValueError(f"labels must name each of the model's {classes} outputs; got {len(labels)} labels")
     return list(labels)
+
+
+def find_targets(target: object, labels: Sequence[str]) -> tuple[int, int | None]:
+    """The index of a label, and that of its rival where `target` is a pair."""
+    if not isinstance(target, tuple | list):
+        return find_target(target, labels), None
+    indices = [find_target(each, labels) for each in target]
+    if len(indices) != 2 or indices[0] == indices[1]:
+        raise ValueError(f"target must be one label, or a pair of two different ones; got {target!r:.80}")
+    return indices[0], indices[1]
 
 
 def find_target(target: object, labels: Sequence[str]) -> int:

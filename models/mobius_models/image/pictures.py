@@ -21,7 +21,8 @@ class MaskedPictures:
         check_hide(options.hide)
         self._image = image = read_image(x)
         pixels = np.array(image)
-        regions = segment(View(pixels, (image.height, image.width), np.asarray, options), features)
+        self.view = View(pixels, (image.height, image.width), np.asarray, options)
+        regions = segment(self.view, features)
         self.layout, self.positions = lay_out(pixels, regions)
         self.batch_size = int(np.clip(BATCH_PIXELS // regions.size, 1, BATCH_IMAGES))
         # A row of pixels crosses few regions, so a stencil is quickest to make from runs.

@@ -36,10 +36,10 @@ class MaskedTensor(ModuleInput):
         image, transform, options = read_image(x), classifier.transform, classifier.options
         self.prepared = transform(image)
         pixels = transform.picture(image, self.prepared)
-        view = View(
+        self.view = View(
             pixels, (image.height, image.width), transform.follow, options, self.module, self.prepared
         )
-        regions = segment(view, features)
+        regions = segment(self.view, features)
         self.layout, self.positions = lay_out(pixels, regions)
         self.regions = torch.from_numpy(regions)
         """(height, width): the feature of each pixel of `prepared`."""

@@ -13,6 +13,7 @@ from mobius_models.insides.readers import MAX_UNITS, AttentionReader, ClassMapRe
 from mobius_models.insides.recorder import PooledLinear, Recorder
 from mobius_models.modules import ModuleInput, placement
 from mobius_models.rivals import Rivals
+from mobius_models.scales import Readout
 
 Ask = Callable[[Masks, AfterBatch], Floats]
 
@@ -36,23 +37,19 @@ class Insides:
         weights = sum(tensor.numel() for tensor in module.parameters()) - tables
         return weights >= (WORTHWHILE_ON_CPU if placement(module)[0].type == "cpu" else WORTHWHILE_ELSEWHERE)
 
-    def probe(self, ask: Ask, ends: Masks) -> Floats:
-        """Ask about nothing and everything, and note what the pass on everything is made of."""
-
-        def look(rows: Indices) -> None:
-            if ends[rows].any():
-                self._head = self._recorder.pooled_linear()
-                present = self._masked.present(ends[rows])
-                self._attends = AttentionReader().read(self._recorder, len(rows), present) is not None
-            self._recorder.clear()
-
+    def probe(self, ask: Ask, whole: Masks) -> Floats:
+        """Ask about the whole input, and note what its pass is made of."""
         with self._recorder:
-            return ask(ends, look)
+            outputs = ask(whole, lambda *_: None)
+        self._head = self._recorder.pooled_linear()
+        self._attends = AttentionReader().read(self._recorder, 1, self._masked.present(whole)) is not None
+        self._recorder.clear()
+        return outputs
 
-    def choose_reader(self, classes: int, target: int, rivals: Rivals | None) -> None:
+    def choose_reader(self, classes: int, readout: Readout, rivals: Rivals | None) -> None:
         head, self._head = self._head, None
         if head and len(head.weight) == classes and 1 < head.cells.shape[1] <= MAX_UNITS:
-            self.reader = ClassMapReader(head, target, rivals)
+            self.reader = ClassMapReader(head, readout, rivals)
         elif self._attends:
             self.reader = AttentionReader()
 
@@ -60,7 +57,7 @@ class Insides:
         """The outputs, and the units' states by the name of their pooling. Rows not read are NaN."""
         reader = self.reader
         if reader is None:
-            return ask(masks, lambda rows: None), {}
+            return ask(masks, lambda *_: None), {}
         whole: list[Tensor] = []
         reduced: list[NDArray[np.float16]] = []
         places: list[Indices] = []
@@ -70,7 +67,7 @@ class Insides:
                 reduced.append(reader.reduce(torch.cat(whole)).half().cpu().numpy())
                 whole.clear()
 
-        def collect(rows: Indices) -> None:
+        def collect(rows: Indices, _: Floats | None = None) -> None:
             wanted = sum(map(len, places)) < MOST_ROWS
             states = (
                 reader.read(self._recorder, len(rows), self._masked.present(masks[rows])) if wanted else None

@@ -9,6 +9,7 @@ from torch import Tensor
 from mobius_models.arrays import Masks
 from mobius_models.insides.recorder import PooledLinear, Recorder
 from mobius_models.rivals import Rivals
+from mobius_models.scales import Readout
 
 MAX_UNITS = 1024
 VALUE_COMPONENTS = 4
@@ -85,9 +86,11 @@ class ClassMapReader(Reader):
 
     pooling = "mean"
 
-    def __init__(self, head: PooledLinear, target: int, rivals: Rivals | None) -> None:
+    def __init__(self, head: PooledLinear, readout: Readout, rivals: Rivals | None) -> None:
         self._weight, self._bias = head.weight.detach().float(), head.bias.detach().float()
-        self._target, self._rivals = target, rivals
+        self._target, self._rivals = readout.index, rivals
+        if (rival := readout.rival) is not None:
+            self._weight, self._bias = self._weight - self._weight[rival], self._bias - self._bias[rival]
 
     def read(self, recorder: Recorder, batch: int, present: Masks | None) -> Tensor | None:
         head = recorder.pooled_linear()

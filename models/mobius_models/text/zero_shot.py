@@ -53,11 +53,13 @@ class MaskedPremise(MaskedInput):
         blocks = []
         # A block at a time through all the labels, so that progress is even.
         for rows in np.array_split(np.arange(len(masks)), -(-len(masks) // 128)):
-            blocks.append(
-                np.stack([pair.outputs(masks[rows], lambda _: None) for pair in self.pairs], axis=1)
-            )
-            after_batch(rows)
-        logits, entailment = np.concatenate(blocks), self.classifier.entailment
+            logits = np.stack([pair.outputs(masks[rows], lambda *_: None) for pair in self.pairs], axis=1)
+            blocks.append(self._label_logits(logits))
+            after_batch(rows, blocks[-1])
+        return np.concatenate(blocks)
+
+    def _label_logits(self, logits: Floats) -> Floats:
+        entailment = self.classifier.entailment
         if self.classifier.kind == "softmax":
             return logits[..., entailment]
         return logits[..., entailment] - logits[..., -1 if entailment == 0 else 0]
