@@ -14,9 +14,8 @@ from mobius_explainer.explanation import Explanation
 from mobius_models import Classifier, Options, Oracle, WhiteBox, as_classifier
 from mobius_models.layout import TextLayout
 from sparse_mobius import Calls, Recovery, Spectrum, transform
+from sparse_mobius.request import DEFAULT_BUDGET, Weighting
 from sparse_mobius.sampling import end_masks
-from sparse_mobius.solvers import Weighting
-from sparse_mobius.transform import DEFAULT_BUDGET
 lazy from mobius_explainer.compare import Comparison
 lazy from mobius_explainer.compare.run import compare
 lazy from mobius_explainer.datasets.results import Explanations

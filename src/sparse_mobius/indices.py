@@ -9,13 +9,13 @@ from fractions import Fraction
 from functools import cache
 from itertools import chain, combinations, groupby
 from math import comb
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparse_mobius.arrays import Floats, Term, row_blocks
+from sparse_mobius.checks import one_of, whole_number
 
 MAX_SHARES = 300_000_000
 MAX_INTERACTIONS = 5_000_000
@@ -61,11 +61,8 @@ SHARES: dict[str, Callable[[int, int, int], Fraction]] = {
 
 def interactions(terms: Mapping[Term, float], n: int, index: str, order: int) -> Iterator[tuple[Term, float]]:
     """The index, as (term, value) pairs. Where a term comes twice, its values add."""
-    if not isinstance(index, str) or index.lower() not in SHARES:
-        raise ValueError(f"index must be one of {', '.join(map(repr, SHARES))}; got {index!r}")
-    if isinstance(order, bool) or not isinstance(order, Integral) or order < 1:
-        raise ValueError(f"order must be a whole number, 1 or more; got {order!r}")
-    share, order, dtype = SHARES[index.lower()], int(order), np.min_scalar_type(n)
+    one_of("index", index.lower() if isinstance(index, str) else index, SHARES)
+    share, order, dtype = SHARES[index.lower()], whole_number("order", order, 1), np.min_scalar_type(n)
 
     large: dict[int, Weighted] = {}
     for t, group in groupby(sorted((term for term in terms if len(term) > order), key=len), len):

@@ -1,67 +1,51 @@
 """The only place that calls f: it caches, counts, keeps to the budget and checks the replies."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from sparse_mobius.arrays import Floats, Indices, Masks, as_keys, row_blocks
-from sparse_mobius.states import FEWEST_WITH_UNITS, States, checked_states
+from sparse_mobius.arrays import Floats, Masks, as_keys, row_blocks
+from sparse_mobius.calls import Calls, Reason
+from sparse_mobius.oracle import Oracle, Progress, SetFunction, as_oracle, checked_values
+from sparse_mobius.states import States, checked_states
 
-SetFunction = Callable[[Masks], ArrayLike]
+TABLE_FEATURES = 20
+"""The most features whose whole table can be asked for."""
 
 
 class BudgetSpentError(RuntimeError):
     """A solver asked for more new masks than the budget has left. None of them was sent."""
 
 
-@dataclass(frozen=True, eq=False)
-class Calls:
-    """Masks, packed eight features to a byte, and what f returned for them, in the order asked."""
-
-    n: int
-    packed: NDArray[np.uint8]
-    values: Floats
-    states: Mapping[str, States] = field(default_factory=dict, repr=False)
-    """What else f showed of these calls. It is not saved."""
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    @property
-    def units(self) -> States | None:
-        """The states of f's units, if it showed them in enough calls to learn from."""
-        states = self.states.get("softmax") or self.states.get("mean")
-        return states if states and len(states.calls) >= FEWEST_WITH_UNITS else None
-
-    @cached_property
-    def masks(self) -> Masks:
-        return self.masks_at(slice(None))
-
-    def first(self, count: int) -> Calls:
-        states = {name: each.before(count) for name, each in self.states.items()}
-        return Calls(self.n, self.packed[:count], self.values[:count], states)
-
-    def masks_at(self, rows: Indices | slice) -> Masks:
-        """Some of `masks`, without unpacking the rest."""
-        return np.unpackbits(self.packed[rows], axis=1, count=self.n).view(bool)
-
-
 class Queries:
-    def __init__(self, f: SetFunction, n: int, budget: int, earlier: Calls | None = None) -> None:
+    def __init__(
+        self,
+        f: SetFunction | Oracle,
+        n: int,
+        budget: int,
+        earlier: Calls | None = None,
+        *,
+        weighting: str = "uniform",
+        progress: Progress | None = None,
+    ) -> None:
         """`earlier` calls are reused, and count toward the budget."""
-        self.n, self.budget = n, budget
-        self._f = f
-        self._observe: Callable[[Masks], tuple[ArrayLike, Mapping[str, Any]]] | None = None
-        self._states: dict[str, States] = dict(earlier.states) if earlier else {}
+        self.n, self.budget, self.noise = n, budget, earlier.noise if earlier else None
+        self._f, self._weighting, self._progress = as_oracle(f), weighting, progress
+        self._fitting = False
         self._cache: dict[bytes, float] = {}
-        if earlier is not None:
-            self._cache.update(zip(_keys(earlier.packed), earlier.values.tolist(), strict=True))
+        self._reasons = bytearray()
+        self._decisions: dict[int, Floats] = {}
+        """Blocks of them, by the number of their first call."""
+        self._states: dict[str, States] = {}
+        if earlier:
+            earlier = earlier.take(np.sort(np.unique(as_keys(earlier.packed), return_index=True)[1]))
+            self._cache.update(zip(as_keys(earlier.packed).tolist(), earlier.values.tolist(), strict=True))
+            untypical = (earlier.reasons == Reason.TYPICAL) & (earlier.weighting != weighting)
+            self._reasons.extend(np.where(untypical, Reason.CHOSEN, earlier.reasons).tolist())
+            self._states = dict(earlier.states)
+            if earlier.decisions is not None:
+                self._decisions[0] = earlier.decisions
 
     def __len__(self) -> int:
         return len(self._cache)
@@ -71,82 +55,88 @@ class Queries:
         """How many more masks can be asked for: the budget's rest, or all that are left."""
         return max(min(self.budget, 1 << self.n) - len(self), 0)
 
-    def observe(self) -> None:
-        """From now on, also keep the states that f offers beside its values."""
-        self._observe = getattr(self._f, "observe", None)
+    def table_within(self, calls: int) -> bool:
+        """Whether the whole table takes at most this many calls, and the budget allows it."""
+        return self.n <= TABLE_FEATURES and 1 << self.n <= min(calls, self.budget)
+
+    def start_fitting(self) -> None:
+        """From now on, calls feed a fit: their states are kept, and all but checks may be rough."""
+        self._fitting = True
 
     @contextmanager
-    def keeping(self, count: int) -> Iterator[None]:
-        """Within the block, `count` calls of the budget cannot be spent."""
-        self.budget -= count
+    def up_to(self, total: int) -> Iterator[None]:
+        """Within the block, the budget ends at this many calls."""
+        withheld = max(self.budget - total, 0)
+        self.budget -= withheld
         try:
             yield
         finally:
-            self.budget += count
+            self.budget += withheld
 
-    def __call__(self, masks: Masks) -> Floats:
+    def __call__(self, masks: Masks, reason: Reason = Reason.CHOSEN) -> Floats:
         """f on each mask. Only those not asked before are sent, in batches of bounded size."""
-        keys = _keys(np.packbits(masks, axis=1))
+        keys = _keys(masks)
         new = self._new_rows(keys)
         if len(new) > self.remaining:
             raise BudgetSpentError(f"{len(new)} new masks, with {self.remaining} calls left")
         for block in row_blocks(len(new), self.n):
             rows = new[block]
-            values = checked_values(self._send(masks[rows]), masks[rows])
+            values = self._send(masks[rows], reason)
             self._cache.update(zip((keys[row] for row in rows), values.tolist(), strict=True))
+            self._reasons.extend(bytes([reason]) * len(rows))
         return np.fromiter(map(self._cache.__getitem__, keys), float, len(keys))
+
+    def some_of(self, masks: Masks, reason: Reason, count: int | None = None) -> tuple[Masks, Floats]:
+        """Ask for the first `count` unseen masks, or as many as the budget allows."""
+        new = self.unseen(masks)[: self.remaining if count is None else max(min(count, self.remaining), 0)]
+        return new, self(new, reason)
+
+    def fill(self, total: int, draw: Callable[[int], Masks]) -> None:
+        """Make typical calls, on masks from `draw`, until there are `total` calls."""
+        while (count := min(total - len(self), self.remaining)) > 0:
+            self.some_of(draw(2 * count + 64), Reason.TYPICAL, count)
+
+    def again(self, masks: Masks) -> Floats:
+        """f once more on masks asked before. This uses up budget, and leaves the first values in place."""
+        self.budget -= len(masks)
+        return checked_values(self._f.ask(masks.copy(), again=True, progress=self._progress)[0], masks)
 
     def unseen(self, masks: Masks) -> Masks:
         """The masks that f has not been given, each once, in their order."""
-        return masks[self._new_rows(_keys(np.packbits(masks, axis=1)))]
+        return masks[self._new_rows(_keys(masks))]
 
-    def calls(self, start: int = 0) -> Calls:
-        """Every call so far, or those from the `start`-th on."""
-        packed = np.frombuffer(b"".join(islice(self._cache, start, None)), np.uint8)
-        values = np.fromiter(islice(self._cache.values(), start, None), float)
+    def calls(self) -> Calls:
+        decisions = np.full((len(self) if self._decisions else 0, 3), np.nan)
+        for start, block in self._decisions.items():
+            decisions[start : start + len(block)] = block
         return Calls(
-            self.n, packed.reshape(len(values), -(-self.n // 8)), values, {} if start else dict(self._states)
+            self.n,
+            np.frombuffer(b"".join(self._cache), np.uint8).reshape(len(self), -(-self.n // 8)),
+            np.fromiter(self._cache.values(), float, len(self)),
+            dict(self._states),
+            np.array(self._reasons, np.uint8),
+            decisions if self._decisions else None,
+            self._weighting,
+            self.noise,
         )
 
-    def _send(self, masks: Masks) -> ArrayLike:
-        if self._observe is None:
-            return self._f(masks)
-        values, states = self._observe(masks)
+    def _send(self, masks: Masks, reason: Reason) -> Floats:
+        # Calls that may yet be part of a whole table are never rough.
+        rough = self._fitting and reason != Reason.CHECK and self.n > TABLE_FEATURES
+        reply, states = self._f.ask(masks.copy(), insides=self._fitting, rough=rough, progress=self._progress)
+        values = checked_values(reply, masks)
         for name, array in states.items():
-            self._states[name] = checked_states(name, array, len(self), len(masks)).after(
-                self._states.get(name)
-            )
+            if name != "decisions":
+                new = checked_states(name, array, len(self), len(masks))
+                self._states[name] = new.after(self._states.get(name))
+        if "decisions" in states:
+            self._decisions[len(self)] = np.asarray(states["decisions"], float)
         return values
 
     def _new_rows(self, keys: list[bytes]) -> list[int]:
         return list({key: row for row, key in enumerate(keys) if key not in self._cache}.values())
 
 
-def checked_values(reply: ArrayLike, masks: Masks, source: str = "f") -> Floats:
-    """One finite float a mask, or an error that says what `source` gave instead."""
-    if hasattr(reply, "detach"):
-        reply = reply.detach().cpu().double()  # a torch tensor
-    try:
-        values = np.asarray(reply)
-    except ValueError as error:
-        raise ValueError(f"{source} must give one number a mask; got rows of unequal length") from error
-    if values.dtype.kind not in "biuf":
-        raise ValueError(f"{source} must give real numbers; got {reply!r:.60}")
-    if values.shape not in ((len(masks),), (len(masks), 1)):
-        raise ValueError(
-            f"{source} must give one number a mask, shape ({len(masks)},); got shape {values.shape}"
-        )
-    values = values.astype(float).ravel()
-    if not np.isfinite(values).all():
-        row = np.isfinite(values).argmin()
-        kept = np.array2string(np.flatnonzero(masks[row]), separator=", ", threshold=20)
-        shown = "NaN" if np.isnan(values[row]) else values[row]
-        raise ValueError(
-            f"{source} gave {shown} for the mask that keeps features {kept}; values must be finite"
-        )
-    return values
-
-
-def _keys(packed: NDArray[np.uint8]) -> list[bytes]:
-    keys: list[bytes] = as_keys(packed).tolist()
+def _keys(masks: Masks) -> list[bytes]:
+    keys: list[bytes] = as_keys(np.packbits(masks, axis=1)).tolist()
     return keys

@@ -1,6 +1,5 @@
 """Recovery: a spectrum, the calls behind it, and how far to trust it."""
 
-from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from sparse_mobius import uncertainty
 from sparse_mobius.arrays import Floats, Term
-from sparse_mobius.queries import Calls
+from sparse_mobius.calls import Calls, Reason, with_nulls
+from sparse_mobius.checks import whole_number
 from sparse_mobius.sampling import all_masks, random_masks
 from sparse_mobius.scores import r_squared
 from sparse_mobius.spectrum import Spectrum
@@ -22,19 +22,33 @@ class Recovery:
     r2: float
     """R² on masks that the fit had not seen when it predicted them."""
     exact: bool
-    """True only when the table was complete, or fresh masks all agreed."""
+    """True only when the table was complete, or the terms passed the checks of `sparse_mobius.exactness`."""
     method: str
     message: str
-    """Why the solver stopped short, or an empty string."""
+    """What a reader should know before trusting the result, or an empty string."""
     calls: Calls = field(repr=False)
     errors: Floats = field(repr=False)
     """For each call that was held out, the fit's error on it before it was seen; NaN for the others."""
     white_box: bool = False
     """Whether the fit learned from the states of f's units, or from its outputs alone."""
+    stopped: str = ""
+    """Why spending stopped, where the budget was "auto"."""
+    unfitted: int = 0
+    """How many of the last calls came after the fit: the checks near the input."""
+
+    @property
+    def fitted(self) -> int:
+        """How many of the first calls the spectrum has seen."""
+        return len(self.calls) - self.unfitted
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of a call, or 0 if no noise was noticed."""
+        return self.calls.noise or 0.0
 
     @property
     def queries(self) -> int:
-        """How many masks f was given. None is given twice."""
+        """How many distinct masks f was given."""
         return len(self.calls)
 
     def summary_r2(self, summary: Spectrum) -> float:
@@ -76,29 +90,39 @@ class Recovery:
             "exact": self.exact,
             "message": self.message,
             "white_box": self.white_box,
+            "stopped": self.stopped,
+            "unfitted": self.unfitted,
             "terms": [[list(term), value] for term, value in self.spectrum.items()],
-            "calls": {
-                "masks": b64encode(self.calls.packed.tobytes()).decode(),
-                "values": self.calls.values.tolist(),
-                "errors": [None if np.isnan(error) else error for error in self.errors.tolist()],
-            },
+            "calls": self.calls.to_dict() | {"errors": with_nulls(self.errors)},
         }
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Recovery:
-        n, calls = saved["n"], saved["calls"]
-        values = np.array(calls["values"], float)
-        packed = np.frombuffer(b64decode(calls["masks"]), np.uint8).reshape(len(values), -(-n // 8))
+        if "reasons" not in saved["calls"]:
+            saved = _from_version_1(saved)
+        calls = Calls.from_dict(saved["calls"], saved["n"])
         return cls(
-            spectrum=Spectrum(saved["terms"], n),
+            spectrum=Spectrum(saved["terms"], calls.n),
             r2=float(saved["r2"]),
             exact=bool(saved["exact"]),
             method=str(saved["method"]),
             message=str(saved["message"]),
-            calls=Calls(n, packed, values),
-            errors=np.array(calls["errors"], float).reshape(len(values)),
+            calls=calls,
+            errors=np.array(saved["calls"]["errors"], float).reshape(len(calls)),
             white_box=bool(saved["white_box"]),
+            stopped=str(saved["stopped"]),
+            unfitted=whole_number("unfitted", saved["unfitted"], 0, len(calls)),
         )
+
+
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """It has no reasons. Of the calls that it held out, at most the first fifth were not typical."""
+    held_out = np.flatnonzero(np.isfinite(np.array(saved["calls"]["errors"], float)))
+    reasons = np.full(len(saved["calls"]["values"]), Reason.CHOSEN)
+    reasons[held_out[-(-len(held_out) // 5) :]] = Reason.TYPICAL
+    weighting = saved.get("weighting", "uniform")
+    calls = saved["calls"] | {"reasons": reasons, "decisions": None, "weighting": weighting, "noise": None}
+    return saved | {"calls": calls, "stopped": "", "unfitted": 0}
 
 
 def _check_level(level: float) -> None:

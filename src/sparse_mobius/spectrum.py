@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from sparse_mobius import indices
 from sparse_mobius.arrays import Floats, Term, as_masks
+from sparse_mobius.checks import whole_number
 from sparse_mobius.summary import best_terms
 from sparse_mobius.terms import TermTable
 
@@ -68,8 +69,7 @@ class Spectrum(Mapping[Term, float]):
 
         Their values are not the F(k) of the same terms, and the constant is not f(nothing).
         """
-        if not isinstance(k, int | np.integer) or k < 0:
-            raise ValueError(f"k must be a whole number of terms, 0 or more; got {k!r}")
+        k = whole_number("k", k, 0)
         if len(self) - (() in self) <= k:
             return self
         return Spectrum(best_terms(self.table, self.coefficients, k), self.n)

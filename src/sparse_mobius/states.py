@@ -1,7 +1,7 @@
 """What f may show of a call beside its value.
 
-An f with a method `observe(masks) -> (values, states)` is called through it by the bayes solver. `states`
-maps some of these names, each of which says how its array pools, to an array with a row for each mask:
+The bayes solver learns from them. States map some of these names, each of which says how its array pools, to
+an array with a row for each mask:
 
 - "logits", (masks, classes): f is the log-odds of column 0 against the others.
 - "mean", (masks, units, width): f depends on the mean over units. With "logits", that mean is the logits.
@@ -46,10 +46,10 @@ class States:
         calls = np.concatenate([earlier.calls, self.calls[:room]])
         return States(self.name, calls, np.concatenate([earlier.array, self.array[:room]]))
 
-    def before(self, count: int) -> States:
-        """Those of the first `count` calls."""
-        end = np.searchsorted(self.calls, count)
-        return States(self.name, self.calls[:end], self.array[:end])
+    def take(self, rows: Indices) -> States:
+        """Those of some calls, given in rising order, and numbered anew."""
+        kept = np.isin(self.calls, rows)
+        return States(self.name, rows.searchsorted(self.calls[kept]), self.array[kept])
 
 
 def checked_states(name: str, reply: ArrayLike, first_call: int, count: int) -> States:

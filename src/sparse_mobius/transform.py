@@ -1,39 +1,31 @@
-"""The entry points: check the arguments, pick a solver, and run it."""
+"""The entry points of the engine."""
 
-from importlib import import_module
-from math import isfinite
-from numbers import Integral, Real
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparse_mobius.arrays import Floats, as_masks
-from sparse_mobius.queries import Calls, Queries, SetFunction, checked_values
+from sparse_mobius.calls import Calls
+from sparse_mobius.checks import whole_number
+from sparse_mobius.driver import Driver
+from sparse_mobius.oracle import Oracle, Progress, SetFunction, checked_values
+from sparse_mobius.queries import TABLE_FEATURES, Queries
 from sparse_mobius.recovery import Recovery
-from sparse_mobius.solvers import Settings, Solution, Weighting, dense
+from sparse_mobius.request import Request, Weighting
+from sparse_mobius.sampling import distinct_rows
+from sparse_mobius.solvers.dense import table_spectrum
 from sparse_mobius.spectrum import Spectrum
 lazy from sparse_mobius.solvers.bayes import fit_calls
 
-DEFAULT_BUDGET = 1024
-CALL_CEILING = 2_000_000
-"""Where the solvers that run until they are done give up, unless a budget says otherwise."""
 MAX_FEATURES = 100_000
-
-DEFAULT_BUDGETS = {
-    "auto": DEFAULT_BUDGET,
-    "dense": DEFAULT_BUDGET,
-    "bayes": DEFAULT_BUDGET,
-    "smt": CALL_CEILING,
-    "adaptive": CALL_CEILING,
-}
-WEIGHTINGS = ("uniform", "shapley")
 
 
 def transform(
     f: SetFunction,
     n: int,
     method: str = "auto",
-    budget: int | None = None,
+    budget: int | Literal["auto"] | None = None,
     max_order: int | None = None,
     sparsity: int | None = None,
     noise: float | None = None,
@@ -53,6 +45,7 @@ def transform(
         method: "dense", "bayes", "smt" or "adaptive". "auto" is "dense" when all 2^n masks fit the
             budget, else "bayes".
         budget: the most masks that f may be given. By default 1,024; "smt" and "adaptive" run until done.
+            "auto" stops when more calls would hardly change the fit.
         max_order: the largest term, if known.
         sparsity: about how many terms there are, if known.
         noise: the standard deviation of a call, if known.
@@ -62,45 +55,48 @@ def transform(
         target_r2: "bayes" stops spending once `r2` reaches this.
         earlier: the `calls` of a recovery of the same f, to go on from. They count toward the budget.
         device: the torch device on which "bayes" fits.
+
+    If f raises, or the run is interrupted, the exception's `calls` can be passed as `earlier`.
     """
-    if not callable(f):
-        raise TypeError(f"f must be a function of a (batch, n) boolean array; got {type(f).__name__}")
-    n = _whole("n", n, least=1)
-    if n > MAX_FEATURES:
-        raise ValueError(f"n must be at most {MAX_FEATURES:,}; got {n:,}")
-    _check_choice("method", method, tuple(DEFAULT_BUDGETS))
-    _check_choice("weighting", weighting, WEIGHTINGS)
-    budget = DEFAULT_BUDGETS[method] if budget is None else _whole("budget", budget, least=2)
-    if noise is not None and not (isinstance(noise, Real) and isfinite(noise) and noise >= 0):
-        raise ValueError(f"noise must be a standard deviation, 0 or more; got {noise!r}")
-    if target_r2 is not None and not (isinstance(target_r2, Real) and 0 < target_r2 <= 1):
-        raise ValueError(f"target_r2 must be above 0 and at most 1; got {target_r2!r}")
-    if earlier is not None and not isinstance(earlier, Calls):
+    request = Request(
+        budget=budget,
+        method=method,
+        weighting=weighting,
+        seed=seed,
+        target_r2=target_r2,
+        max_order=max_order,
+        sparsity=sparsity,
+        noise=noise,
+    )
+    return recover(f, n, request, positions=positions, earlier=earlier, device=device)
+
+
+def recover(
+    f: SetFunction | Oracle,
+    n: int,
+    request: Request,
+    *,
+    positions: ArrayLike | None = None,
+    earlier: Calls | None = None,
+    device: str = "cpu",
+    near_input: bool = False,
+    progress: Progress | None = None,
+) -> Recovery:
+    """`transform` for a request. With `near_input`, the last calls are checks near the whole input."""
+    n = whole_number("n", n, 1, MAX_FEATURES)
+    if not isinstance(earlier, Calls | None):
         raise TypeError(f"earlier must be the `calls` of a recovery; got {type(earlier).__name__}")
     if earlier is not None and earlier.n != n:
         raise ValueError(f"earlier calls must be on the same {n} features; got {earlier.n}")
-    settings = Settings(
-        max_order=None if max_order is None else _whole("max_order", max_order, least=1),
-        sparsity=None if sparsity is None else _whole("sparsity", sparsity, least=1),
-        noise=noise,
-        weighting=weighting,
-        positions=_coordinates(positions, n),
-        target_r2=target_r2,
-        device=str(device),
-        seed=_whole("seed", seed, least=0),
-    )
-    if method == "auto":
-        method = "dense" if n <= dense.MAX_FEATURES and 1 << n <= budget else "bayes"
-
-    queries = Queries(f, n, budget, earlier)
-    # Solvers load on first use, since one of them needs torch.
-    solution: Solution = import_module(f"sparse_mobius.solvers.{method}").solve(queries, settings)
-    errors = np.full(len(queries), np.nan) if solution.errors is None else solution.errors
-    calls = queries.calls()
-    white_box = not solution.exact and calls.units is not None
-    return Recovery(
-        solution.spectrum, solution.r2, solution.exact, method, solution.message, calls, errors, white_box
-    )
+    queries = Queries(f, n, request.most_calls, earlier, weighting=request.weighting, progress=progress)
+    try:
+        return Driver(queries, request, _coordinates(positions, n), str(device), near_input).run()
+    except BaseException as error:
+        if len(queries):
+            vars(error)["calls"] = queries.calls()
+            if not isinstance(f, Oracle):  # which keeps its own
+                error.add_note(f"To go on from the {len(queries):,} calls made, pass earlier=error.calls")
+        raise
 
 
 def fit(
@@ -114,25 +110,11 @@ def fit(
     kept = as_masks(masks)
     if 0 in kept.shape:
         raise ValueError(f"masks must have at least one row and one feature; got shape {kept.shape}")
-    settings = Settings(
-        max_order=None if max_order is None else _whole("max_order", max_order, least=1),
-        positions=_coordinates(positions, kept.shape[1]),
-        seed=_whole("seed", seed, least=0),
-    )
-    return fit_calls(kept, checked_values(values, kept, source="values"), settings)
-
-
-def _whole(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number; got {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name}={value} is too small: it must be at least {least}")
-    return int(value)
-
-
-def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    n, request = kept.shape[1], Request(max_order=max_order, seed=seed)
+    calls = Calls(n, np.packbits(kept, axis=1), checked_values(values, kept, source="values"))
+    if n <= TABLE_FEATURES and not max_order and len(distinct_rows(kept)) == len(kept) == 1 << n:
+        return table_spectrum(calls)
+    return fit_calls(calls, request, _coordinates(positions, n))
 
 
 def _coordinates(positions: ArrayLike | None, n: int) -> Floats | None:

@@ -1,7 +1,7 @@
 """Error bars, from the errors that the fit made on calls before it had seen them.
 
 A summary term or a Shapley value is an average of f over masks. The fit's error averages out over the calls
-made, as in a survey stratified by the size of the mask, and is zero on the masks that were asked.
+made, as in a survey stratified by the size of the mask, and is only noise on the masks that were asked.
 """
 
 from statistics import NormalDist
@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from sparse_mobius.arrays import Floats, Indices
-from sparse_mobius.queries import Calls
+from sparse_mobius.calls import Calls
 from sparse_mobius.sampling import log_ways
 from sparse_mobius.spectrum import Spectrum
 from sparse_mobius.summary import covariance
@@ -25,7 +25,7 @@ BORROWED_CALLS = 3.0
 
 
 def errors_by_size(spectrum: Spectrum, calls: Calls, errors: Floats) -> Floats:
-    n, sizes = calls.n, _sizes(calls)
+    n, sizes = calls.n, calls.sizes
     rows = np.flatnonzero(np.isfinite(errors))
     if not len(rows):  # a solver that ran out of calls before it could test
         rows = np.arange(len(calls))[-512:]
@@ -40,7 +40,7 @@ def errors_by_size(spectrum: Spectrum, calls: Calls, errors: Floats) -> Floats:
     typical: Floats = np.sqrt(taper * total / count)
     ends = np.flatnonzero(sizes % n == 0)
     typical[sizes[ends]] = np.abs(calls.values[ends] - spectrum(calls.masks_at(ends)))
-    return typical
+    return np.maximum(typical, calls.noise or 0)
 
 
 def summary_reach(
@@ -80,9 +80,10 @@ def shapley_reach(spectrum: Spectrum, calls: Calls, errors: Floats, level: float
 
 def _unsettled(spectrum: Spectrum, calls: Calls, errors: Floats) -> tuple[Floats, Floats]:
     """For each size: the mean squared error over all its masks, and about how many calls were made."""
-    made, width = np.bincount(_sizes(calls), minlength=calls.n + 1), calls.n**0.5 / 8
+    made, width = np.bincount(calls.sizes, minlength=calls.n + 1), calls.n**0.5 / 8
     unasked = np.maximum(1 - made * np.exp(-log_ways(calls.n)), 0)
-    return errors_by_size(spectrum, calls, errors) ** 2 * unasked, _smooth(made, width) / _smooth(
+    noise = (calls.noise or 0) ** 2 * (1 - unasked)
+    return errors_by_size(spectrum, calls, errors) ** 2 * unasked + noise, _smooth(made, width) / _smooth(
         made * 0 + 1, width
     )
 
@@ -91,10 +92,6 @@ def _quantile(level: float, errors: Floats) -> float:
     """Student's, to first order. Errors have heavy tails, so three make one degree of freedom."""
     normal = NormalDist().inv_cdf((1 + level) / 2)
     return normal + (normal**3 + normal) / (4 * max(int(np.isfinite(errors).sum()) / 3, 1))
-
-
-def _sizes(calls: Calls) -> Indices:
-    return np.asarray(np.bitwise_count(calls.packed).sum(1), np.intp)
 
 
 def _smooth(by_size: Floats | Indices, width: float) -> Floats:

@@ -55,7 +55,7 @@ def test_a_bad_reply_names_its_cause(f, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"budget": 1}, "budget=1 is too small"),
+        ({"budget": 1}, "budget must be a whole number, 2 or more"),
         ({"budget": 9}, "at least 16 calls"),
         ({"budget": 100, "method": "dense"}, "4,096 calls"),
         ({"budget": 10.5}, "whole number"),
@@ -64,10 +64,10 @@ def test_a_bad_reply_names_its_cause(f, cause):
         ({"positions": [1, 2]}, r"shape \(12,\)"),
         ({"noise": -1}, "standard deviation"),
         ({"target_r2": 95}, "at most 1"),
-        ({"max_order": 0}, "at least 1"),
+        ({"max_order": 0}, "1 or more"),
         ({"device": "cuda:99"}, "device='cuda:99' cannot be used"),
         ({"earlier": [1, 2]}, "the `calls` of a recovery"),
-        ({"n": 0}, "at least 1"),
+        ({"n": 0}, "1 or more"),
         ({"n": 5000}, "at most 4,096 features"),
     ],
 )

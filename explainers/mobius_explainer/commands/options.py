@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mobius_explainer.breakdown import DISPLAY_LIMIT, MAX_DISPLAY
-from sparse_mobius.transform import DEFAULT_BUDGET, DEFAULT_BUDGETS, WEIGHTINGS
+from sparse_mobius.request import DEFAULT_BUDGET, METHODS, WEIGHTINGS
 lazy from mobius_explainer.explainer import MobiusExplainer
 
 TEXT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -23,7 +23,7 @@ def add_shared_options(
     add("--target", metavar="T", help="the label to explain, or its index (default: the predicted one)")
     add("--features", choices=features, help=f"what is hidden and kept (default: {features[0]})")
     add("--budget", type=int, metavar="B", help=f"the most model calls (default: {budget})")
-    add("--method", choices=tuple(DEFAULT_BUDGETS), default="auto", help="the solver (default: auto)")
+    add("--method", choices=METHODS, default="auto", help="the solver (default: auto)")
     add("--weighting", choices=WEIGHTINGS, default="uniform", help="the masks to fit best (default: uniform)")
     add("--target-r2", type=float, metavar="R2", help="stop spending calls once the fit's R² reaches this")
     add("--seed", type=int, default=0, metavar="S", help="the same seed gives the same result (default: 0)")

@@ -16,7 +16,7 @@ from mobius_explainer.explanation import Explanation
 from mobius_models import Oracle
 from sparse_mobius import Calls, Spectrum
 from sparse_mobius.queries import Queries
-from sparse_mobius.solvers import Weighting
+from sparse_mobius.request import Weighting
 
 LEAST_BUDGET = 16
 EXACT_LIMIT = 20

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from time import monotonic
 
 import numpy as np
 
 from sparse_mobius.applications.welfare import best_bundles
 from sparse_mobius.arrays import Floats, Masks, Term
-from sparse_mobius.queries import BudgetSpentError, Queries, SetFunction, checked_values
+from sparse_mobius.checks import whole_number
+from sparse_mobius.oracle import SetFunction, checked_values
+from sparse_mobius.queries import BudgetSpentError, Queries
+from sparse_mobius.request import CALL_CEILING
 from sparse_mobius.scores import tolerance
-from sparse_mobius.transform import CALL_CEILING, transform
+from sparse_mobius.transform import transform
 
 Valuation = Callable[[Masks], Floats]
 
@@ -57,8 +60,7 @@ def allocate(
     bidders = [_checked(valuation, f"valuations[{index}]") for index, valuation in enumerate(valuations)]
     if not bidders:
         raise ValueError("valuations must have at least one bidder; got none")
-    if not (isinstance(n_goods, Integral) and n_goods >= 1):
-        raise ValueError(f"n_goods must be a whole number, 1 or more; got {n_goods!r}")
+    n_goods = whole_number("n_goods", n_goods, 1)
     if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
         raise ValueError(f"time_limit must be a positive number of seconds, or None; got {time_limit!r}")
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks, Term
-from sparse_mobius.queries import SetFunction, checked_values
-from sparse_mobius.solvers.refit import residuals
+from sparse_mobius.oracle import SetFunction, checked_values
+from sparse_mobius.refit import residuals
+from sparse_mobius.request import CALL_CEILING
 from sparse_mobius.spectrum import Spectrum
-from sparse_mobius.transform import CALL_CEILING, transform
+from sparse_mobius.transform import transform
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def learn_hypergraph(edge_count: SetFunction, n: int, budget: int | None = None,
             "the budget is too small, or edge_count does not count the edges inside each set"
         )
     edges = {edge: round(count) for edge, count in recovery.spectrum.items()}
-    if any(block.any() for block in residuals(Spectrum(edges, n), recovery.calls)):
+    if residuals(Spectrum(edges, n), recovery.calls).any():
         raise ValueError(
             f"edge_count's replies reach {recovery.calls.values.max():.3g}, "
             "too large to tell single edges from rounding"

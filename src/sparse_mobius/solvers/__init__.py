@@ -1,34 +1,27 @@
-"""One method a module, each with `solve(queries, settings) -> Solution`."""
+"""A solver says which masks to ask for next, and makes terms from calls. The driver does the rest."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
 
-from sparse_mobius.arrays import Floats
+from sparse_mobius.arrays import Floats, Masks, Term
+from sparse_mobius.calls import Calls
 from sparse_mobius.spectrum import Spectrum
 
-Weighting = Literal["uniform", "shapley"]
+
+class Proposal(NamedTuple):
+    """Terms that may be all of f."""
+
+    terms: Mapping[Term, float]
+    verified: range = range(0)
+    """The calls that the solver has itself found to agree with them."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What the user knows of f and wants of the fit; `transform` describes each field."""
+class Solver(Protocol):
+    def search(self) -> Proposal | None:
+        """Make calls until terms fit them without residual, or until no more can or should be made."""
 
-    max_order: int | None = None
-    sparsity: int | None = None
-    noise: float | None = None
-    weighting: Weighting = "uniform"
-    positions: Floats | None = None
-    target_r2: float | None = None
-    seed: int = 0
-    device: str = "cpu"
+    def predict(self, calls: Calls, masks: Masks) -> Floats:
+        """f on the masks, from these calls alone."""
 
-
-@dataclass(frozen=True)
-class Solution:
-    spectrum: Spectrum
-    r2: float
-    exact: bool
-    message: str = ""
-    """Why the solver stopped short, if it did."""
-    errors: Floats | None = None
-    """For each call that was held out, the fit's error on it before it was seen; NaN for the others."""
+    def spectrum(self, calls: Calls, masks: Masks) -> tuple[Spectrum, Floats]:
+        """The terms for these calls, and how far they fall short of `predict` on the masks."""

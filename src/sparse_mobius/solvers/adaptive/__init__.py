@@ -5,24 +5,22 @@ shrinks each to a term with the help of `prior`, and `hunt` runs many searches i
 """
 
 from sparse_mobius.queries import Queries
-from sparse_mobius.solvers import Settings, Solution
+from sparse_mobius.request import Request
+from sparse_mobius.solvers import Proposal
 from sparse_mobius.solvers.adaptive.hunt import Hunt, StopHuntError
 from sparse_mobius.solvers.adaptive.ledger import Ledger
-from sparse_mobius.solvers.conclusion import conclude, confirm
+from sparse_mobius.solvers.sparse import Search
 
 
-def solve(queries: Queries, settings: Settings) -> Solution:
-    if settings.noise:
-        raise ValueError(f'method="adaptive" needs an f without noise; for noise={settings.noise} use "smt"')
+def propose(queries: Queries, request: Request) -> Search:
     ledger = Ledger(queries)
-    hunt = Hunt(ledger, settings)
+    hunt = Hunt(ledger, request)
     try:
         while True:
             hunt.run()
-            if solution := confirm(queries, ledger.terms, settings, agreed=len(ledger)):
-                return solution
+            yield Proposal(ledger.terms, verified=range(len(ledger)))
             ledger.catch_up()
             if not ledger.is_open().any():
-                return conclude(queries, ledger.terms, settings)
+                return ledger.terms, ""
     except StopHuntError as stop:
-        return conclude(queries, ledger.terms, settings, str(stop))
+        return ledger.terms, str(stop)

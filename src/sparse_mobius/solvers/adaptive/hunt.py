@@ -3,13 +3,12 @@
 import numpy as np
 
 from sparse_mobius.arrays import Indices, Masks
+from sparse_mobius.request import Request
 from sparse_mobius.sampling import end_masks
-from sparse_mobius.solvers import Settings
 from sparse_mobius.solvers.adaptive.leads import Scouts, best_leads, unshadowing_masks
 from sparse_mobius.solvers.adaptive.ledger import FEW_TERMS, Ledger
 from sparse_mobius.solvers.adaptive.prior import Prior
 from sparse_mobius.solvers.adaptive.search import Search
-from sparse_mobius.solvers.conclusion import reserve
 
 TERM_CEILING = 20_000
 """Where the hunt gives up, unless `sparsity` promises more."""
@@ -30,12 +29,12 @@ class StopHuntError(Exception):
 
 
 class Hunt:
-    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+    def __init__(self, ledger: Ledger, request: Request) -> None:
         self._ledger = ledger
-        self._rng = np.random.default_rng([settings.seed, len(ledger)])
-        self._prior = Prior(ledger, settings.max_order)
+        self._rng = np.random.default_rng([request.seed, len(ledger)])
+        self._prior = Prior(ledger, request.max_order)
         self._scouts = Scouts(ledger, self._rng)
-        self._promised = 2 * (settings.sparsity or 0)
+        self._promised = 2 * (request.sparsity or 0)
         self._waiting: dict[Search, Masks] = {}
         self._width = 1.0
         self._found: list[int] = []
@@ -58,7 +57,7 @@ class Hunt:
             self._check_sparsity()
             if (ledger.cancels or self._union_terms) and not (self._waiting or ledger.is_open().any()):
                 masks = ledger.queries.unseen(unshadowing_masks(ledger, self._rng))
-                self._ask(self._rng.permutation(masks)[: self._spare])
+                self._ask(self._rng.permutation(masks)[: ledger.queries.remaining])
 
     def _step(self) -> None:
         ledger, width = self._ledger, int(self._width)
@@ -160,12 +159,8 @@ class Hunt:
             raise StopHuntError(f"f is not sparse, or is noisy: {len(rows):,} terms predicted no new mask.")
         return passed
 
-    @property
-    def _spare(self) -> int:
-        queries = self._ledger.queries
-        return max(queries.budget - len(queries) - reserve(queries), 0)
-
     def _ask(self, masks: Masks) -> Indices:
-        if len(masks) > self._spare and len(self._ledger.queries.unseen(masks)) > self._spare:
+        queries = self._ledger.queries
+        if len(masks) > queries.remaining and len(queries.unseen(masks)) > queries.remaining:
             raise StopHuntError
         return self._ledger.ask(masks)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from sparse_mobius.arrays import Floats, Indices, Masks, Term, row_blocks
 from sparse_mobius.queries import Queries
-from sparse_mobius.solvers.refit import rounding
+from sparse_mobius.scores import rounding
 
 Words = NDArray[np.uint64]
 

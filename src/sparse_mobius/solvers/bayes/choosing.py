@@ -6,7 +6,6 @@ from torch import Tensor
 
 from sparse_mobius.arrays import Masks
 from sparse_mobius.sampling import log_ways
-from sparse_mobius.solvers import Settings
 from sparse_mobius.solvers.bayes.kernel import Points
 from sparse_mobius.solvers.bayes.posterior import Posterior
 from sparse_mobius.solvers.bayes.tensors import as_signs, as_tensor, own_modes
@@ -16,9 +15,9 @@ SATURATION_NOISE = 0.05
 
 
 @own_modes()
-def most_telling(posterior: Posterior, pool: Masks, count: int, settings: Settings) -> Masks:
+def most_telling(posterior: Posterior, pool: Masks, count: int, weighting: str, device: str) -> Masks:
     """Greedily, the masks of the pool that most reduce the variance of what the weighting aims at."""
-    signs = as_signs(pool, settings.device)
+    signs = as_signs(pool, device)
     belief = posterior.believe(Points(signs))
     covariance = posterior.kernel.between(belief.embedding, belief.embedding)
     covariance.addmm_(belief.whitened.T, belief.whitened, alpha=-1)
@@ -27,7 +26,7 @@ def most_telling(posterior: Posterior, pool: Masks, count: int, settings: Settin
     # Where f is saturated, a call says little of the latent value.
     noise = belief.embedding.noise + SATURATION_NOISE * belief.variance.mean() / (slopes.square() + 0.02)
     variance = covariance.diagonal().clone()
-    shapley = settings.weighting == "shapley"
+    shapley = weighting == "shapley"
     aim = _ShapleyValues(covariance, slopes, signs) if shapley else _Values(covariance, slopes)
 
     updates = covariance.new_zeros(min(count, len(pool)), len(pool))

@@ -10,7 +10,8 @@ from math import log
 import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks, Term
-from sparse_mobius.queries import Calls
+from sparse_mobius.calls import Calls
+from sparse_mobius.request import Request, Weighting
 from sparse_mobius.sampling import (
     all_masks,
     distinct_rows,
@@ -21,7 +22,6 @@ from sparse_mobius.sampling import (
     row_numbers,
     sized_masks,
 )
-from sparse_mobius.solvers import Settings, Weighting
 from sparse_mobius.solvers.bayes.ends import tamed
 from sparse_mobius.solvers.bayes.process import Process
 from sparse_mobius.solvers.bayes.regression import Regression
@@ -38,7 +38,13 @@ PROBE_SHARE, PROBE_WEIGHT = 0.06, 0.02
 
 
 def distil(
-    process: Process, calls: Calls, steps: int, settings: Settings, rng: np.random.Generator, checks: Masks
+    process: Process,
+    calls: Calls,
+    steps: int,
+    request: Request,
+    device: str,
+    rng: np.random.Generator,
+    checks: Masks,
 ) -> tuple[Spectrum, Floats]:
     """Terms that follow the process after some more steps, and what they miss of it on the masks `checks`.
 
@@ -49,10 +55,10 @@ def distil(
     interactions = int(np.clip(len(calls) * (2 + n / 15) * (2 if calls.units else 1), *TERMS))
     excess = calls.values - tamed(calls).values
     # An outlying whole input gets a term of its own. An outlying empty one needs all the terms there are.
-    whole = excess * calls.masks.all(1) * (not settings.max_order)
+    whole = excess * calls.masks.all(1) * (not request.max_order)
     if (excess != whole).any():
         interactions = TERMS[1]
-    free = _free_masks(n, min(PAIRS_A_TERM * (interactions + n), MOST_PAIRS), settings.weighting, rng)
+    free = _free_masks(n, min(PAIRS_A_TERM * (interactions + n), MOST_PAIRS), request.weighting, rng)
     pool = np.concatenate([end_masks(n)[1:], calls.masks, free])
     pool = pool == pool[:, :1]  # of a mask and its complement, the one that keeps the first feature
     pool = pool[distinct_rows(pool)]
@@ -61,11 +67,13 @@ def distil(
     rows = row_numbers(calls.masks, masks)
     repeats = np.bincount(rows, minlength=len(masks))
     real = np.bincount(rows, calls.values - whole, len(masks)) / np.maximum(repeats, 1)
-    labels = np.where(repeats, real, predicted[: len(masks)]).reshape(2, -1)
+    trusted = (repeats > 0) & (not calls.noise)
+    trusted[[0, len(pool)]] = repeats[[0, len(pool)]]
+    labels = np.where(trusted, real, predicted[: len(masks)]).reshape(2, -1)
 
     centre, spread = labels.mean(), labels.std() or 1.0
     anchored = bool(repeats[0] or repeats[len(pool)])
-    parities = _parities(pool, (labels - centre) / spread, anchored, interactions, settings)
+    parities = _parities(pool, (labels - centre) / spread, anchored, interactions, request, device)
     terms = [(term, spread * value) for term, value in _expand(parities).items()]
     spectrum = Spectrum([((), centre), *terms, (range(n), whole.sum() / max(int(repeats[0]), 1))], n)
     return spectrum, predicted[len(masks) :] - spectrum(checks)
@@ -73,20 +81,20 @@ def distil(
 
 @own_modes()
 def _parities(
-    pool: Masks, labels: Floats, anchored: bool, interactions: int, settings: Settings
+    pool: Masks, labels: Floats, anchored: bool, interactions: int, request: Request, device: str
 ) -> dict[Term, float]:
     """The first mask keeps everything."""
     n = pool.shape[1]
-    fit = Regression(pool, labels, _mass(n, settings.weighting), settings.device)
+    fit = Regression(pool, labels, _mass(n, request.weighting), device)
     for share in GROWTH:
         room = 1 + n + int(share * interactions) - len(fit)
-        if not (new := fit.promising(room, min(settings.max_order or MAX_ORDER, MAX_ORDER))):
+        if not (new := fit.promising(room, min(request.max_order or MAX_ORDER, MAX_ORDER))):
             break
         fit.add(new)
     terms, residuals = fit.through(labels[:, 0] if anchored else None)
-    if settings.weighting == "shapley":
+    if request.weighting == "shapley":
         # An additive fit under Shapley's kernel, through both ends, has the Shapley values of what it fits.
-        missed = Regression(pool, residuals, _shapley_kernel(n), settings.device).through(np.zeros(2))[0]
+        missed = Regression(pool, residuals, _shapley_kernel(n), device).through(np.zeros(2))[0]
         terms |= {term: terms[term] + value for term, value in missed.items()}
     return terms
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparse_mobius.queries import Calls
+from sparse_mobius.calls import Calls
 
 
 def tamed(calls: Calls) -> Calls:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_mobius.queries import Calls
+from sparse_mobius.calls import Calls
 from sparse_mobius.solvers.bayes.logits import log_odds
 from sparse_mobius.solvers.bayes.tensors import as_tensor
 from sparse_mobius.solvers.bayes.units import UnitModel

@@ -5,8 +5,7 @@ import torch
 from torch import Tensor
 
 from sparse_mobius.arrays import Floats, Masks
-from sparse_mobius.queries import Calls
-from sparse_mobius.solvers import Settings
+from sparse_mobius.calls import Calls
 from sparse_mobius.solvers.bayes import warp
 from sparse_mobius.solvers.bayes.ends import tamed
 from sparse_mobius.solvers.bayes.kernel import Kernel, Layout, Points
@@ -27,9 +26,9 @@ LOGIT_WEIGHT = 0.3
 
 class Process:
     @own_modes()
-    def __init__(self, n: int, settings: Settings, rng: np.random.Generator) -> None:
-        self._rng, self._device = rng, settings.device
-        self._layout = Layout(n, settings.positions, self._device)
+    def __init__(self, n: int, positions: Floats | None, device: str, rng: np.random.Generator) -> None:
+        self._rng, self._device = rng, device
+        self._layout = Layout(n, positions, self._device)
         self._sampler = Sampler(self._layout.priors | warp.PRIORS, rng, self._device)
         self._units = UnitModel(rng, self._device)
 

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from sparse_mobius.arrays import Floats, Masks, Term
+from sparse_mobius.scores import rounding
 from sparse_mobius.solvers.bayes.tensors import own_modes
-from sparse_mobius.solvers.refit import rounding
 from sparse_mobius.terms import TermTable
 
 MOST_CALLS, MOST_TERMS = 3072, 1200

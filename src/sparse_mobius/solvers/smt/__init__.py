@@ -7,12 +7,13 @@ import numpy as np
 
 from sparse_mobius.arrays import Floats, Term
 from sparse_mobius.queries import Queries
-from sparse_mobius.solvers import Settings, Solution
-from sparse_mobius.solvers.conclusion import PROBES, conclude, confirm, table_within
+from sparse_mobius.request import Request
+from sparse_mobius.solvers import Proposal
 from sparse_mobius.solvers.smt.hashing import Group, noise_gain
 from sparse_mobius.solvers.smt.noisy import above_noise, call_noise, peel_noisy
 from sparse_mobius.solvers.smt.peeling import Peeler
 from sparse_mobius.solvers.smt.planning import MAX_BITS, Planner
+from sparse_mobius.solvers.sparse import Search
 
 MAX_GROUPS, MAX_NOISY_GROUPS = 200, 14
 FEW_BITS, MANY_BITS = 5, 8
@@ -28,16 +29,14 @@ WASTED_CALLS, WASTED_CALLS_A_TERM = 100_000, 50
 """How many calls wasted groups may take: this many, or more for an f with many terms."""
 
 
-def solve(queries: Queries, settings: Settings) -> Solution:
-    if table_within(queries, settings, PROBES):
-        return conclude(queries, {}, settings)  # the final check alone would ask for the whole table
-    planner, peeler = Planner(queries, settings), Peeler()
+def propose(queries: Queries, request: Request) -> Search:
+    planner, peeler = Planner(queries, request), Peeler()
     left = planner.survey.unexplained({})
-    progress = _Progress(left, settings.sparsity or 0, MAX_NOISY_GROUPS if planner.noise else MAX_GROUPS)
+    progress = _Progress(left, request.sparsity or 0, MAX_NOISY_GROUPS if planner.noise else MAX_GROUPS)
     # Calls in a group agree with the terms once its bins are empty. Only the others need a look.
     since = len(queries)
     reason = "Peeling stalled: f is not sparse, or its terms are too alike to hash apart."
-    while progress.goes_on() and not table_within(queries, settings, 4 * len(queries)):
+    while progress.goes_on() and (request.noise or not queries.table_within(4 * len(queries))):
         group = planner.next_group(peeler.terms, left, progress.stalls)
         if group is None:
             reason = planner.reason
@@ -46,27 +45,26 @@ def solve(queries: Queries, settings: Settings) -> Solution:
         if progress.stalls in RESTARTS and not planner.noise:
             peeler.restart()
         if planner.noise:
-            if (terms := _peel_to_noise(queries, peeler, planner, settings)) is not None:
+            if (terms := _peel_to_noise(queries, peeler, planner, request)) is not None:
                 reason = f"f is noisy, or not sparse: about {planner.noise:.2g} of each call is unexplained."
-                return conclude(queries, terms, settings, reason)
+                return terms, reason
             large = sum(group.bits >= MANY_BITS for group in peeler.groups)
-            if large > MAX_LARGE_GROUPS and not (settings.noise or settings.sparsity):
+            if large > MAX_LARGE_GROUPS and not (request.noise or request.sparsity):
                 break
         elif peeler.peel(planner.tolerance, planner.max_order or queries.n):
-            if solution := confirm(queries, peeler.terms, settings, len(queries), since):
-                return solution
+            yield Proposal(peeler.terms, verified=range(since, len(queries)))
             since = len(queries)
         left = planner.survey.unexplained(peeler.terms)
         progress.note(group, len(peeler.terms), left)
     terms = above_noise(peeler.terms, queries.calls(), planner.noise) if planner.noise else peeler.terms
-    return conclude(queries, terms, settings, reason)
+    return terms, reason
 
 
 def _peel_to_noise(
-    queries: Queries, peeler: Peeler, planner: Planner, settings: Settings
+    queries: Queries, peeler: Peeler, planner: Planner, request: Request
 ) -> dict[Term, float] | None:
     """Peel noisy bins, and return the refitted terms if they leave nothing but noise."""
-    if not settings.noise:
+    if not request.noise:
         planner.noise = call_noise(peeler.groups, planner.rough_noise)
     noise = planner.noise
     emptied = peel_noisy(peeler, lambda group: noise * noise_gain(group.bits))

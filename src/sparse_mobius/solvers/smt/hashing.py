@@ -13,9 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sparse_mobius.arrays import Floats, Indices, Masks, Term, row_blocks
 from sparse_mobius.queries import Queries
-from sparse_mobius.scores import tolerance
+from sparse_mobius.scores import rounding, tolerance
 from sparse_mobius.solvers.dense import mobius_transform
-from sparse_mobius.solvers.refit import rounding
 
 
 class Group:

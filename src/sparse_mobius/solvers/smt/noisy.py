@@ -6,8 +6,8 @@ from math import log
 import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks, Term, row_blocks
-from sparse_mobius.queries import Calls
-from sparse_mobius.solvers.refit import least_squares
+from sparse_mobius.calls import Calls
+from sparse_mobius.refit import least_squares
 from sparse_mobius.solvers.smt.group_testing import decode_noisy
 from sparse_mobius.solvers.smt.hashing import Group, as_bits, noise_gain
 from sparse_mobius.solvers.smt.peeling import Peeler

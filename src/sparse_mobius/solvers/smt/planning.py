@@ -7,8 +7,7 @@ import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks, Term
 from sparse_mobius.queries import Queries
-from sparse_mobius.solvers import Settings
-from sparse_mobius.solvers.conclusion import reserve
+from sparse_mobius.request import Request
 from sparse_mobius.solvers.smt.group_testing import hash_rows, pooled_tests, rows_needed
 from sparse_mobius.solvers.smt.hashing import Group, bin_tolerance, noise_gain
 from sparse_mobius.solvers.smt.survey import Survey, noise_floor
@@ -24,15 +23,15 @@ REDUNDANCY, REDUNDANCY_UNKNOWN_ORDER, REDUNDANCY_NOISY = 1.3, 1.7, 3.5
 
 
 class Planner:
-    def __init__(self, queries: Queries, settings: Settings) -> None:
-        self._queries, self._sparsity = queries, settings.sparsity
-        self._rng = np.random.default_rng(settings.seed)
-        self.max_order = settings.max_order
+    def __init__(self, queries: Queries, request: Request) -> None:
+        self._queries, self._sparsity = queries, request.sparsity
+        self._rng = np.random.default_rng(request.seed)
+        self.max_order = request.max_order
         self._last_bits = 0
         self.reason = ""
         """Why there was no next group. Empty if the budget ran out."""
-        self.rough_noise = settings.noise or 0.0
-        if settings.noise is None:
+        self.rough_noise = request.noise or 0.0
+        if request.noise is None:
             bits = min((self._spare() // 16).bit_length(), MAX_BITS)
             self.rough_noise = noise_floor(queries, bits, self._rng)
         self.noise = self.rough_noise
@@ -117,7 +116,7 @@ class Planner:
         self.tolerance = max(self.tolerance, bin_tolerance(group.measure(self._queries)))
 
     def _spare(self) -> int:
-        return max(min(self._queries.remaining - reserve(self._queries), self._room()), 0)
+        return max(min(self._queries.remaining, self._room()), 0)
 
     def _room(self) -> int:
         return MAX_MASK_BYTES // ceil(self._queries.n / 8) - len(self._queries)

@@ -7,14 +7,13 @@ import numpy as np
 from sparse_mobius.arrays import Floats, Term
 from sparse_mobius.queries import Queries
 from sparse_mobius.sampling import random_masks
-from sparse_mobius.solvers.dense import mobius_transform
+from sparse_mobius.solvers.dense import MEDIAN_OF_NORMAL, mobius_transform
 from sparse_mobius.solvers.smt.hashing import bin_tolerance, noise_gain, single_features, subsample
 from sparse_mobius.spectrum import Spectrum
 
 MASKS_A_RATE = 48
 NOISE_BITS = 8
 """Fewer bins than 2^this cannot tell noise from many terms."""
-MEDIAN_OF_NORMAL = 0.6745
 
 
 class Survey:

@@ -1,0 +1,66 @@
+"""When a fit has had enough calls."""
+
+import numpy as np
+
+from sparse_mobius.arrays import Floats
+from sparse_mobius.held_out import Score
+from sparse_mobius.request import Request
+
+AUTO_TABLE = 1 << 8
+"""budget="auto" asks for a whole table of up to this many masks."""
+REFERENCE_MASKS = 256
+"""The masks on which one round's predictions are compared with the last round's."""
+AUTO_GOALS = (40, 80, 140)
+TARGET_GOAL = 127
+GROWTH = 1.5
+NEARLY_ALL = 0.93
+SETTLED = 0.25
+
+
+class Stopping:
+    """A fixed budget is spent in one round. A target R², or "auto", is tested after each of several."""
+
+    def __init__(self, request: Request, made: int, last: int) -> None:
+        self._target, self._goal, self._last = request.target_r2, made, last
+        self._budget = request.most_calls
+        self.watches_picture = request.budget == "auto" and self._target is None
+        self._picture: Floats | None = None
+        self.reason = ""
+        """Why an automatic budget ended."""
+        self.caution = ""
+
+    def next_goal(self) -> int:
+        """How many calls there should be at the end of the next round."""
+        goals = AUTO_GOALS if self.watches_picture else (TARGET_GOAL,) if self._target else (self._last,)
+        goal = next((goal for goal in goals if goal >= GROWTH * self._goal), int(GROWTH * self._goal))
+        self._goal = self._last if GROWTH**0.5 * goal > self._last else goal
+        return self._goal
+
+    def is_due(self, score: Score, picture: Floats) -> bool:
+        """Whether to stop, given the score and the predictions for the reference masks."""
+        # By a standard error, since stopping at the first good score would flatter it.
+        sure = score.r2 - score.standard_error
+        if self.watches_picture:
+            before, self._picture = self._picture, picture
+            change = np.inf if before is None else np.var(picture - before) / (picture.var() or 1)
+            if sure >= NEARLY_ALL:
+                self.reason = "Stopped because the fit already explains nearly all that the model does."
+            elif self._goal >= AUTO_GOALS[-1] and change <= SETTLED:
+                self.reason = "Stopped because more calls would hardly change the picture."
+            elif self._goal == self._last:
+                self.reason = (
+                    f"Stopped at the limit of {self._budget:,} calls, before the picture had settled."
+                )
+        return (
+            bool(self.reason)
+            or self._goal == self._last
+            or (self._target is not None and sure >= self._target)
+        )
+
+    def accepts(self, r2: float) -> bool:
+        """Whether to stop after all, given the R² of the terms, which is a little less than the fit's."""
+        if self._target is None or r2 >= self._target:
+            return True
+        if self._goal == self._last:
+            self.caution = f"The budget of {self._budget:,} calls was spent before r2 reached {self._target}."
+        return bool(self.caution)
