@@ -10,16 +10,27 @@ import transformers
 from mobius_models.classifier import Options
 
 
-def load_classifier(name: str, options: Options) -> Any:
+def load_config(name: str, options: Options) -> Any:
     with _loading(name):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=options.trust_remote_code)
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=options.trust_remote_code)
+
+
+def load_classifier(name: str, options: Options) -> Any:
+    config = load_config(name, options)
     saved_as = " ".join(config.architectures or ())
+    if is_dual_encoder(config) and not is_classifier(saved_as):
+        return _trained("AutoModelForZeroShotImageClassification", name, options)
     if saved_as and not is_classifier(saved_as):
         raise ValueError(
             f"{name!r} is a {saved_as}; the model must be trained for sequence or image classification"
+            ", or be a language model with prompt="
         )
     sees = type(config) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING or "ForImage" in saved_as
     auto = "AutoModelForImageClassification" if sees else "AutoModelForSequenceClassification"
+    return _trained(auto, name, options)
+
+
+def _trained(auto: str, name: str, options: Options) -> Any:
     model, missing = load_model(auto, name, options)
     if missing:
         raise ValueError(f"{name!r} has no trained weights for {min(missing)}, so its output would be random")
@@ -28,6 +39,10 @@ def load_classifier(name: str, options: Options) -> Any:
 
 def is_classifier(architecture: str) -> bool:
     return "ForSequenceClassification" in architecture or "ForImageClassification" in architecture
+
+
+def is_dual_encoder(config: Any) -> bool:
+    return type(config) in transformers.MODEL_FOR_ZERO_SHOT_IMAGE_CLASSIFICATION_MAPPING
 
 
 def load_model(auto: str, name: str, options: Options) -> tuple[Any, set[str]]:

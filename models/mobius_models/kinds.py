@@ -5,8 +5,10 @@ from typing import Any
 
 from mobius_models.callables import CallableClassifier
 from mobius_models.classifier import Classifier, Options
-lazy from mobius_models.hub import is_classifier, load_classifier, load_preprocessor
+lazy from mobius_models.hub import is_classifier, is_dual_encoder, load_classifier, load_preprocessor
 lazy from mobius_models.image.tensors import TensorClassifier
+lazy from mobius_models.image.zero_shot import ZeroShotImageClassifier
+lazy from mobius_models.language import prompted
 lazy from mobius_models.text.tokens import TokenClassifier
 lazy from mobius_models.text.zero_shot import ZeroShotClassifier
 
@@ -21,6 +23,8 @@ def as_classifier(model: Any, preprocessor: Any = None, options: Options | None 
     options = options or Options()
     if isinstance(model, Classifier):
         return model
+    if options.prompt is not None or options.base_url is not None:
+        return prompted(model, preprocessor, options)
     if isinstance(model, str | PathLike):
         return _from_module(load_classifier(fspath(model), options), preprocessor, options)
     if _is(model, "transformers", "Pipeline"):
@@ -39,6 +43,8 @@ def _from_pipeline(pipeline: Any, options: Options) -> Classifier:
     settings = {**pipeline._preprocess_params, **pipeline._postprocess_params}
     if _is(pipeline, "transformers", "ZeroShotClassificationPipeline"):
         return ZeroShotClassifier(pipeline.model, pipeline.tokenizer, options, settings)
+    if _is(pipeline, "transformers", "ZeroShotImageClassificationPipeline"):
+        return ZeroShotImageClassifier(pipeline.model, pipeline, options, settings)
     if _is(pipeline, "transformers", "TextClassificationPipeline"):
         classifier = _from_module(pipeline.model, pipeline.tokenizer, options, settings)
     elif _is(pipeline, "transformers", "ImageClassificationPipeline"):
@@ -56,6 +62,8 @@ def _from_module(
 ) -> Classifier:
     from_hugging_face = _is(module, "transformers", "PreTrainedModel")
     if from_hugging_face:
+        if is_dual_encoder(module.config) and not is_classifier(type(module).__name__):
+            return ZeroShotImageClassifier(module, preprocessor, options, {})
         if type(module).__module__.startswith("transformers.") and not is_classifier(type(module).__name__):
             raise TypeError(
                 f"the model must be made for sequence or image classification; got a {type(module).__name__}"
