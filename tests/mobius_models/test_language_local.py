@@ -101,8 +101,9 @@ def test_a_label_that_starts_another_does_not_count_its_probability():
 
 def test_a_note_gives_the_labels_share_even_when_every_call_was_paid_for_before():
     model, tokenizer = tiny()
-    classifier, paid = classifier_of(model, tokenizer), {}
-    share = np.exp(label_log_probabilities(model, tokenizer, PROMPT.replace("{text}", TEXT), LABELS)).sum()
+    labels = tuple("abcdefgh")
+    classifier, paid = classifier_of(model, tokenizer, labels), {}
+    share = np.exp(label_log_probabilities(model, tokenizer, PROMPT.replace("{text}", TEXT), labels)).sum()
     for _ in range(2):
         assert f"put {share:.1%} of its probability" in Oracle(classifier, TEXT, paid=paid).notes()[0]
 

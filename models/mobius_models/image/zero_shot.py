@@ -16,7 +16,7 @@ TEMPLATE = "This is a photo of {}."
 
 class ZeroShotImageClassifier(TensorClassifier):
     def __init__(self, module: Any, processor: Any, options: Options, settings: dict[str, Any]) -> None:
-        """`processor` has a `tokenizer` and an `image_processor`, as a pipeline does. None loads the model's."""
+        """`processor` has a `tokenizer` and an `image_processor`, as a pipeline does. None loads them."""
         labels = options.candidate_labels or options.labels or settings.get("candidate_labels")
         if not labels:
             raise ValueError(

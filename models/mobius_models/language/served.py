@@ -47,7 +47,8 @@ class ServedClassifier(PromptedClassifier):
 
     def announce(self, calls: int) -> str:
         calls += self.answer is True
-        return f"At most {calls:,} calls, not counting retries, will go to {self.name} at {self.server.base_url}."
+        where = f"{self.name} at {self.server.base_url}"
+        return f"At most {calls:,} calls, not counting retries, will go to {where}."
 
     def identity(self) -> dict[str, Any]:
         return {**super().identity(), "base_url": self.server.base_url}
