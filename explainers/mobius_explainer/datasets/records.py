@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 type Columns = Sequence[str | None]
 """The names that the user gave: first that of the inputs, which is None by default, then any others."""
@@ -16,7 +15,7 @@ class Unreadable:
     cause: str
 
 
-def matching(wanted: str | None, names: Collection[Any]) -> list[Any]:
+def matching[Name](wanted: str | None, names: Collection[Name]) -> list[Name]:
     """The names as written, or else in any case and with any padding. The default is text, or else image."""
     forms = (str, lambda name: str(name).strip().casefold())
     for sought, form in product([wanted] if wanted else ["text", "image"], forms):
@@ -25,7 +24,7 @@ def matching(wanted: str | None, names: Collection[Any]) -> list[Any]:
     return []
 
 
-def find_column(wanted: str | None, names: Collection[Any]) -> Any:
+def find_column[Name](wanted: str | None, names: Collection[Name]) -> Name:
     if len(found := matching(wanted, names)) > 1:
         raise ValueError(f"{len(found)} columns are named {wanted or 'text'!r}: rename all but one")
     if not found:

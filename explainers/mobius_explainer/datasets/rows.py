@@ -55,8 +55,7 @@ class Row:
 
     def digest(self) -> str:
         """Tells this row's input from another."""
-        own = digest(self.loaded().x)
-        return own if self.reference is None else digest((own, self.reference))
+        return digest(self.loaded().x if self.reference is None else [self.x, self.reference])
 
 
 def digest(x: Any) -> str:
@@ -135,9 +134,8 @@ class Rows:
 
 
 def as_label(value: Any) -> str | None:
-    if _is_empty(value):
-        return None
-    return sys.intern(str(value.item() if hasattr(value, "item") else value).strip())
+    plain = value.item() if hasattr(value, "item") else value
+    return None if _is_empty(plain) else sys.intern(str(plain).strip())
 
 
 def _as_input(value: Any) -> Any:

@@ -34,15 +34,15 @@ type Source = tuple[Callable[[], Iterable[Any]], Mapping[str, Any]]
 def open_source(inputs: Any, columns: Columns, split: str | None) -> Source:
     if isinstance(inputs, str | os.PathLike):
         path = Path(inputs).expanduser()
-        read = partial(_read_file, path, columns, split)
+        read = partial(_read_file, path, suffix := path.suffix.lower(), columns, split)
         if path.is_dir():
             if not (images := list(_images(path / (split or "")))):
                 raise ValueError(f"the folder {path / (split or '')} holds no images: give {ACCEPTED}")
             return lambda: images, {}
-        if path.is_file() and path.suffix.lower() == ".parquet" and next(read(), None):
+        if path.is_file() and suffix == ".parquet" and next(read(), None):
             return read, datasets.Features.from_arrow_schema(pyarrow.parquet.read_schema(path))
         if path.exists():  # a workbook is slow to read, and is read whole anyway
-            return cache(lambda: list(read())) if path.suffix.lower() == ".xlsx" else read, {}
+            return cache(lambda: list(read())) if suffix == ".xlsx" else read, {}
         inputs = _from_hub(inputs)
     if isinstance(inputs, dict) and inputs and all(hasattr(part, "features") for part in inputs.values()):
         inputs = inputs[_choose_split(split, list(inputs))]
@@ -57,8 +57,7 @@ def open_source(inputs: Any, columns: Columns, split: str | None) -> Source:
     return lambda: inputs, {}
 
 
-def _read_file(path: Path, columns: Columns, split: str | None) -> Iterator[Any]:
-    suffix = path.suffix.lower()
+def _read_file(path: Path, suffix: str, columns: Columns, split: str | None) -> Iterator[Any]:
     codec, kind = COMPRESSED.get(suffix), Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix
     opened = partial(pyarrow.input_stream, path, codec) if codec else partial(path.open, "rb")
     try:

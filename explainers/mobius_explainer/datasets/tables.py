@@ -25,7 +25,7 @@ LONGEST_CELL = 1 << 24
 def read_table(lines: Iterator[str], columns: Columns, tabs: bool = False) -> Iterator[Any]:
     """Each row that is not blank. `tabs` says that the file's name promises a TSV file."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    head = list(islice(lines, HEADER_WITHIN))
+    head = [re.sub(r"^sep=.$", "", line) for line in islice(lines, HEADER_WITHIN)]  # a hint for Excel
     if not "".join(head).strip():
         return
     top, separator, names = _find_header(head, columns[0])
@@ -61,7 +61,8 @@ def _find_header(head: list[str], column: str | None) -> tuple[int, str, list[st
         if not named or (len(filled[place]) == 1 and naming[place + 2] and not filled[place + 1]):
             continue  # or a title that is the column's name
         separator, names = max(named, key=lambda split: len(split[1]))
-        full = place and sum(map(bool, _cells(head[place - 1], separator))) >= len(names)
+        above = [line for line in head[:place] if not line.startswith("# ")]
+        full = above and sum(map(bool, _cells(above[-1], separator))) >= len(names)
         # Above one column, only a blank line that the rows do not have tells a title from a row.
         if full or (len(names) == 1 and any(filled[:place]) and not filled[place + 1]):
             raise ValueError(
@@ -98,9 +99,10 @@ def read_json(lines: Iterator[str], columns: Columns) -> Iterator[Any]:
     """One value a line, or one document."""
     filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     head = list(islice(filled, 2))
-    if len(head) == 1 or (head and re.search(r"^\s*\[\s*\{|[\[{,]\s*$", head[0][1])):
+    start = "".join(line for _, line in head)
+    if len(head) == 1 or re.search(r"\A\s*\[\s*\{|\A.*,\s*\n|[\[{]\s*\n", start):  # a value that goes on
         try:
-            document = json.loads("".join(chain((line for _, line in head), lines)))
+            document = json.loads(start + "".join(lines))
         except (ValueError, RecursionError) as error:
             raise ValueError(f"it is neither one JSON array or object, nor one a line ({error})") from error
         yield from _json_records(document, columns[0])
@@ -121,6 +123,6 @@ def _json_records(document: Any, column: str | None) -> Any:
     parts = list(document.values())
     if matching(column, document) and all(isinstance(part, dict | list) for part in parts):
         return DataFrame(document, dtype=object).to_dict("records")
-    firsts = [(part, part[0]) for part in (*parts, parts) if part and isinstance(part, list)]
-    arrays = [part for part, first in firsts if isinstance(first, dict) and matching(column, first)]
+    arrays = [part for part in (*parts, parts) if part and isinstance(part, list)]
+    arrays = [array for array in arrays if isinstance(array[0], dict) and matching(column, array[0])]
     return arrays[0] if len(arrays) == 1 and not matching(column, document) else [document]

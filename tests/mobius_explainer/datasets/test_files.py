@@ -93,8 +93,19 @@ def test_quotes_do_not_join_the_lines_of_a_tsv_with_one_column(read, name):
     assert read(name, 'text\n"good fun\nbad film\nfine 12"\n') == ['"good fun', "bad film", 'fine 12"']
 
 
-def test_a_title_above_one_column_is_set_apart_by_a_blank_line(read):
+def test_what_stands_above_one_column_is_set_apart_or_marked_as_a_note(read):
     assert read("a.csv", "Reviews\n\ntext\ngood fun\nfine\n") == ["good fun", "fine"]
+    assert read("a.csv", "# Exported in May\ntext\n# 1 film\n") == ["# 1 film"]
+    assert read("a.csv", "sep=,\r\ntext\r\ngood fun\r\n") == ["good fun"]
+
+
+def test_a_stray_nul_is_not_taken_for_utf_16(read):
+    assert read("a.csv", "text,label\ngood fun\0,1\n") == ["good fun\0"]
+
+
+def test_a_json_document_below_a_comment_is_one_error_and_not_a_row_a_line(read):
+    with pytest.raises(ValueError, match="line 1 column 1"):
+        read("a.json", '// reviews\n[\n"good",\n"bad"\n]\n')
 
 
 @pytest.mark.parametrize("indent", [None, 2])
