@@ -27,7 +27,7 @@ COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SAMPLE_BYTES = 1 << 16
 ACCEPTED = "a CSV, TSV, .xlsx, JSON, Parquet or text file, a folder of images, or a data set on the Hub"
 
-type Source = tuple[Callable[[], Iterable[Any]], Mapping[str, Any]]
+type Source = tuple[Callable[[], Iterable[Any]], Mapping[Any, Any]]
 """Records that start again at each call, each a mapping, a bare input or Unreadable; and declared types."""
 
 
@@ -59,7 +59,7 @@ def open_source(inputs: Any, columns: Columns, split: str | None) -> Source:
 
 def _read_file(path: Path, suffix: str, columns: Columns, split: str | None) -> Iterator[Any]:
     codec, kind = COMPRESSED.get(suffix), Path(path.stem).suffix.lower() if suffix in COMPRESSED else suffix
-    opened = partial(pyarrow.input_stream, path, codec) if codec else partial(path.open, "rb")
+    opened: Any = partial(pyarrow.input_stream, path, codec) if codec else partial(path.open, "rb")
     try:
         if suffix == ".xlsx":
             yield from read_table(_sheet_as_csv(path, columns[0], split), columns)

@@ -56,7 +56,7 @@ def _find_header(head: list[str], column: str | None) -> tuple[int, str, list[st
     """The place, separator and cells of the line that names the column, or else of the likeliest header."""
     splits = [[(mark, _cells(line, mark)) for mark in SEPARATORS] for line in [*head, "", ""]]
     naming = [[split for split in line if matching(column, split[1])] for line in splits]
-    filled = [list(filter(None, max((cells for _, cells in line), key=len))) for line in splits]
+    filled = [[cell for cell in max((cells for _, cells in line), key=len) if cell] for line in splits]
     for place, named in enumerate(naming):
         if not named or (len(filled[place]) == 1 and naming[place + 2] and not filled[place + 1]):
             continue  # or a title that is the column's name
