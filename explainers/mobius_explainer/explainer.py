@@ -11,6 +11,7 @@ import numpy as np
 lazy from tqdm.auto import tqdm
 
 from mobius_explainer.explanation import Explanation
+from mobius_explainer.request import Request
 from mobius_models import Classifier, Options, Oracle, WhiteBox, as_classifier
 from mobius_models.layout import TextLayout
 from sparse_mobius import Calls, Recovery, Spectrum, transform
@@ -146,7 +147,7 @@ class MobiusExplainer:
             prediction=f.prediction,
             model=self.name,
             predicted_label=f.predicted_label,
-            weighting=settings["weighting"],
+            request=Request(budget=budget, target_r2=target_r2, **settings),
             resume=fit,
         )
 
@@ -224,8 +225,9 @@ class _Fit:
     settings: dict[str, Any]
     progress: bool
 
-    def __call__(self, recovery: Recovery, more: int, target_r2: float | None) -> Recovery:
-        return self.run(recovery.queries + more, target_r2, recovery.calls)
+    def __call__(self, earlier: Explanation, request: Request) -> Explanation:
+        recovery = self.run(request.most_calls, request.target_r2, earlier.recovery.calls)
+        return replace(earlier, recovery=recovery, request=request)
 
     def run(self, budget: int | None, target_r2: float | None, earlier: Calls | None = None) -> Recovery:
         f = self.f

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from mobius_explainer.result import Result
 from mobius_explainer.wording import distinct_names
 from mobius_models.layout import ImageLayout, TextLayout
 from sparse_mobius.arrays import Term
-lazy from mobius_explainer.explanation import Explanation
 
 SHAPIQ_NAMES = {
     "k-sii": "k-SII",
@@ -29,7 +29,7 @@ def optional_package(name: str) -> Any:
         raise ModuleNotFoundError(f"this needs the {name} package: pip install {name}", name=name) from None
 
 
-def to_shap(explanation: Explanation, pixels: bool) -> Any:
+def to_shap(explanation: Result, pixels: bool) -> Any:
     shap = optional_package("shap")
     layout, values = explanation.layout, explanation.shapley_values()
     if isinstance(layout, ImageLayout) and pixels:
@@ -53,7 +53,7 @@ def _passages(layout: TextLayout) -> list[str]:
     return [whole[cuts[rank] : cuts[rank + 1]] for rank in starts.argsort().argsort()]
 
 
-def to_shapiq(explanation: Explanation, index: str, order: int) -> Any:
+def to_shapiq(explanation: Result, index: str, order: int) -> Any:
     known = {alias.lower(): name for name, theirs in SHAPIQ_NAMES.items() for alias in (name, theirs)}
     if not isinstance(index, str) or index.lower() not in known:
         raise ValueError(f"index must be one of {', '.join(map(repr, SHAPIQ_NAMES))}; got {index!r}")

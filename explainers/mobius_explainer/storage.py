@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from io import BytesIO
 from math import isfinite
 from pathlib import Path
@@ -12,12 +13,13 @@ from numpy.typing import NDArray
 lazy from PIL import Image
 
 from mobius_explainer.files import StrPath
+from mobius_explainer.request import Request
 from mobius_models.layout import ImageLayout, Layout, Span, TextLayout
 from sparse_mobius import Recovery
-lazy from mobius_explainer.explanation import Explanation
+lazy from sparse_mobius.drawn import Drawn
 
 FORMAT = "mobius-explanation"
-VERSION = 1
+VERSION = 2
 PLAIN_FIELDS: dict[str, type] = {
     "model": str,
     "target": str,
@@ -25,23 +27,31 @@ PLAIN_FIELDS: dict[str, type] = {
     "scale": str,
     "base_value": float,
     "prediction": float,
-    "weighting": str,
+    "mirrored": bool,
+    "against": str,
 }
 
 
-def encode(explanation: Explanation) -> dict[str, Any]:
+def encode(fields: Mapping[str, Any], drawn: Drawn) -> dict[str, Any]:
+    """The saved form of a Result's fields. `weighting` and `features` are there for other readers."""
     return {
         "format": FORMAT,
         "version": VERSION,
-        **{name: kind(getattr(explanation, name)) for name, kind in PLAIN_FIELDS.items()},
-        "features": explanation.features,
-        "layout": _encode_layout(explanation.layout),
-        "recovery": explanation.recovery.to_dict(),
+        **{name: kind(fields[name]) for name, kind in PLAIN_FIELDS.items()},
+        "probability": None if fields["probability"] is None else float(fields["probability"]),
+        "labels": [[int(index), label] for index, label in sorted(fields["labels"].items())],
+        "notes": list(fields["notes"]),
+        "request": fields["request"].to_dict(),
+        "weighting": fields["request"].weighting,
+        "features": fields["layout"].labels,
+        "layout": _encode_layout(fields["layout"]),
+        "recovery": fields["recovery"].to_dict(),
+        "drawn": drawn.to_dict(),
     }
 
 
-def decode(saved: object, source: str) -> dict[str, Any]:
-    """The fields of an Explanation. Keys that the format does not know are ignored."""
+def decode(saved: object, source: str) -> tuple[dict[str, Any], Drawn | None]:
+    """The fields of a Result, and its drawn model if that was saved. Unknown keys are ignored."""
     if not isinstance(saved, dict) or saved.get("format") != FORMAT:
         raise ValueError(f'{source} is not a saved explanation: it has no "format": "{FORMAT}"')
     version = saved.get("version")
@@ -51,18 +61,45 @@ def decode(saved: object, source: str) -> dict[str, Any]:
             "upgrade mobius-explainer"
         )
     try:
-        if version != VERSION:
+        if version not in (1, VERSION):
             raise ValueError(f"its version is {version!r:.20}")
-        fields = {name: _plain(name, saved[name], kind) for name, kind in PLAIN_FIELDS.items()}
-        layout, recovery = _decode_layout(saved["layout"]), Recovery.from_dict(saved["recovery"])
-        _plain("exact", saved["recovery"]["exact"], bool)
-        if recovery.spectrum.n != len(layout.labels):
-            raise ValueError(f"it has {len(layout.labels)} features, but terms for {recovery.spectrum.n}")
+        fields = _fields(_from_version_1(saved) if version == 1 else saved)
+        drawn = None if saved.get("drawn") is None else Drawn.from_dict(saved["drawn"])
+        if drawn is not None and drawn.n != fields["recovery"].spectrum.n:
+            raise ValueError(f"its drawn model has {drawn.n} features")
+        return fields, drawn
     except KeyError as error:
         raise ValueError(f"{source} is damaged: {error} is missing") from error
-    except (TypeError, ValueError, IndexError, OverflowError, OSError) as error:
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError, OSError) as error:
         raise ValueError(f"{source} is damaged: {error}") from error
-    return fields | {"layout": layout, "recovery": recovery}
+
+
+def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
+    """It held no request. What can be told of one is enough to attach and refine it."""
+    request = {
+        "target": saved["target"],
+        "weighting": saved["weighting"],
+        "method": saved["recovery"]["method"],
+    }
+    unknown = {"probability": None, "labels": [], "mirrored": False, "against": "", "notes": []}
+    return saved | unknown | {"request": request}
+
+
+def _fields(saved: dict[str, Any]) -> dict[str, Any]:
+    layout, recovery = _decode_layout(saved["layout"]), Recovery.from_dict(saved["recovery"])
+    _plain("exact", saved["recovery"]["exact"], bool)
+    if recovery.spectrum.n != len(layout.labels):
+        raise ValueError(f"it has {len(layout.labels)} features, but terms for {recovery.spectrum.n}")
+    probability = saved["probability"]
+    return {
+        **{name: _plain(name, saved[name], kind) for name, kind in PLAIN_FIELDS.items()},
+        "probability": None if probability is None else _plain("probability", probability, float),
+        "labels": {_plain("label", i, int): _plain("label", name, str) for i, name in saved["labels"]},
+        "notes": tuple(_plain("note", note, str) for note in _plain("notes", saved["notes"], list)),
+        "request": Request.from_dict(_plain("request", saved["request"], dict)),
+        "layout": layout,
+        "recovery": recovery,
+    }
 
 
 def read_json(path: StrPath) -> object:

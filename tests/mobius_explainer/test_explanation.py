@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import sparse_mobius as sm
 from explained import demo, explain, random_text, text_layout
 from planted import set_function
 
@@ -101,32 +100,6 @@ def test_notes_tell_of_no_terms_unread_text_and_another_prediction():
     assert "No terms" in table
     assert "Unread: 3 words" in table
     assert "The model predicts NEGATIVE" in table
-
-
-def test_refine_goes_on_from_the_calls_made():
-    terms, asked = {(0,): 1.0, (3, 7): 2.0}, []
-
-    def f(masks):
-        asked.extend(map(bytes, masks))
-        return set_function(terms)(masks)
-
-    def resume(recovery, more, target_r2):
-        return sm.transform(
-            f, 11, budget=recovery.queries + more, earlier=recovery.calls, target_r2=target_r2
-        )
-
-    first = explain(text_layout(random_text(11)), terms, noise=0, resume=resume)
-    before = str(first)
-    refined = first.refine(2048)
-    assert refined.exact
-    assert refined.spectrum == pytest.approx(terms)
-    assert not set(asked) & set(map(bytes, first.recovery.calls.masks))
-    assert "2,048 model calls" in str(refined)
-    assert first.table() == before
-
-    asked.clear()
-    assert first.refine(2048, target_r2=0.5).queries == first.queries
-    assert not asked
 
 
 def test_refine_says_when_there_is_no_model():

@@ -8,6 +8,7 @@ import pytest
 
 from explained import FIXTURES, demo, explain, image_layout, random_text, text_layout
 from mobius_explainer import Explanation
+from mobius_explainer.request import Request
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ from mobius_explainer import Explanation
     ],
 )
 def test_everything_survives_a_save(layout, tmp_path):
-    saved = explain(layout, model="m", predicted_label="p", weighting="shapley")
+    saved = explain(layout, model="m", predicted_label="p", request=Request(weighting="shapley", max_order=2))
     saved = replace(saved, recovery=replace(saved.recovery, white_box=True))
     saved.save(tmp_path / "e.json")
     loaded = Explanation.load(tmp_path / "e.json")
@@ -55,7 +56,7 @@ def test_a_data_set_line_loads_however_an_editor_saved_it(encoding, tmp_path):
         ((FIXTURES / "text-format-1.json").read_bytes() * 2, "several records"),
         (b"[1, 2]", "not a saved explanation"),
         (b'{"version": 1}', "not a saved explanation"),
-        (b'{"format": "mobius-explanation", "version": 2}', "version 2.*upgrade"),
+        (b'{"format": "mobius-explanation", "version": 3}', "version 3.*upgrade"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
