@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from io import TextIOWrapper
 
-from mobius_explainer.commands import compare, dataset, image, text
+from mobius_explainer.commands import compare, dataset, image, options, text
 
 COMMANDS = {
     "text": text,
@@ -31,7 +31,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    parser = build_parser()
+    args = parser.parse_args(argv)
+    if problem := options.settle(args):
+        parser.error(problem)
     os.environ["MPLBACKEND"] = "agg"  # the command only writes files, with or without a display
     warnings.formatwarning = lambda message, *_, **__: f"mobius-explain: warning: {message}\n"
     if isinstance(sys.stdout, TextIOWrapper):

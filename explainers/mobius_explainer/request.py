@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import sparse_mobius
 
 type Label = str | int
+type Texts = str | tuple[str, str]
 type Target = Label | tuple[Label, Label] | None
 
 
@@ -18,7 +19,7 @@ class Request(sparse_mobius.Request):
     budget: int | Literal["auto"] | None = "auto"
     target: Target = None
     features: Any = None
-    reference: str | tuple[str, str] | None = None
+    reference: Texts | None = None
     answer: str | bool | None = None
     against: Any = None
     """Another explainer. A result keeps only its name."""
@@ -34,6 +35,8 @@ class Request(sparse_mobius.Request):
             plain["answer"] = None
         elif not isinstance(self.answer, str | bool | None):
             raise TypeError(f"answer must be a text, or True to generate one; got {self.answer!r:.60}")
+        if self.against is not None and not hasattr(self.against, "oracle_for"):
+            raise TypeError(f"against must be another MobiusExplainer; got {self.against!r:.60}")
         if self.answer is True and self.against is not None:
             raise ValueError("with against=, give the answer as a text: each model would generate its own")
         vars(self).update(plain)

@@ -8,9 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sparse_mobius.checks import whole_number
-lazy from sparse_mobius.nearby import edits
-lazy from sparse_mobius.nearby.estimate import Estimator
 
 from mobius_explainer import storage
 from mobius_explainer.files import StrPath, write_atomically
@@ -18,7 +15,10 @@ from mobius_explainer.request import Request
 from mobius_models.layout import Layout
 from sparse_mobius import Recovery, Spectrum
 from sparse_mobius.arrays import Floats, Term, as_masks
+from sparse_mobius.checks import whole_number
 lazy from sparse_mobius.drawn import Drawn, draw
+lazy from sparse_mobius.nearby import edits
+lazy from sparse_mobius.nearby.estimate import Estimator
 
 LEVEL = 0.9
 

@@ -82,7 +82,8 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         "method": saved["recovery"]["method"],
     }
     unknown = {"probability": None, "labels": [], "mirrored": False, "against": "", "notes": []}
-    return saved | unknown | {"request": request}
+    recovery = saved["recovery"] | {"weighting": saved["weighting"]}
+    return saved | unknown | {"request": request, "recovery": recovery}
 
 
 def _fields(saved: dict[str, Any]) -> dict[str, Any]:
@@ -142,7 +143,8 @@ def _encode_layout(layout: Layout) -> dict[str, Any]:
         regions = png_base64(layout.regions.astype(np.uint16))
         return {"kind": "image", "pixels": png_base64(layout.pixels), "regions": regions}
     spans, unread = ([list(map(int, span)) for span in spans] for spans in (layout.spans, layout.unread))
-    return {"kind": "text", "texts": list(layout.texts), "spans": spans, "unread": unread}
+    texts = {"texts": list(layout.texts), "replacements": list(layout.replacements)}
+    return {"kind": "text", **texts, "spans": spans, "unread": unread}
 
 
 def _decode_layout(saved: dict[str, Any]) -> Layout:
@@ -161,4 +163,7 @@ def _decode_layout(saved: dict[str, Any]) -> Layout:
     for part, start, end in spans + unread:
         if not (0 <= part < len(texts) and 0 <= start <= end <= len(texts[part])):
             raise ValueError(f"its span {[part, start, end]} lies outside the text")
-    return TextLayout(texts, spans, unread)
+    replacements = tuple(_plain("replacement", words, str) for words in saved.get("replacements", ()))
+    if len(replacements) not in (0, len(spans)):
+        raise ValueError(f"it has {len(spans)} features, but {len(replacements)} replacements")
+    return TextLayout(texts, spans, unread, replacements)

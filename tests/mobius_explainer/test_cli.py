@@ -91,7 +91,7 @@ def test_a_bad_out_is_refused_before_any_call(use, tmp_path, capsys, out, cause)
     ("model", "argv", "cause"),
     [
         (count_good, ["text", "  "], "empty"),
-        (count_good, ["text", "good film", "--budget", "1"], "too small"),
+        (count_good, ["text", "good film", "--budget", "1"], "budget must be"),
         (count_good, ["text", "good film", "--target", "happy"], "happy"),
         (count_good, ["image", "missing.png"], "missing.png"),
         (count_good, ["image", __file__], "test_cli.py"),

@@ -11,8 +11,8 @@ from functools import cache
 
 import numpy as np
 
+from mobius_explainer.base import AnyOracle
 from mobius_explainer.exports import optional_package
-from mobius_models import Oracle
 from mobius_models.layout import TextLayout
 from sparse_mobius.arrays import Floats, Indices
 from sparse_mobius.queries import Queries
@@ -24,7 +24,7 @@ CALLS_PER_FEATURE = 6
 """With fewer, KernelSHAP's plain regression is unstable, and loses to one on selected features."""
 
 
-def _partition_of_input(f: Oracle, queries: Queries, seed: int) -> Floats:
+def _partition_of_input(f: AnyOracle, queries: Queries, seed: int) -> Floats:
     """SHAP's default for text and images: Owen values on a tree of the features."""
     if f.n == 1:  # there is no tree, and nothing to estimate
         return _kernel(queries, seed)
@@ -32,7 +32,7 @@ def _partition_of_input(f: Oracle, queries: Queries, seed: int) -> Floats:
     return _partition(queries, merges, seed)
 
 
-BASELINES: dict[str, Callable[[Oracle, Queries, int], Floats]] = {
+BASELINES: dict[str, Callable[[AnyOracle, Queries, int], Floats]] = {
     "SHAP Partition": _partition_of_input,
     "KernelSHAP": lambda _, queries, seed: _kernel(queries, seed),
 }

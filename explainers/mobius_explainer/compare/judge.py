@@ -1,10 +1,11 @@
 """The tests that every method's result is put to, on model calls that they all share."""
 
+from collections.abc import Callable
 from math import ceil
 
 import numpy as np
 
-from sparse_mobius import Spectrum, transform
+from sparse_mobius import Spectrum, fit
 from sparse_mobius.arrays import Floats, Masks
 from sparse_mobius.queries import Queries
 from sparse_mobius.sampling import all_masks, random_masks, sized_masks
@@ -20,13 +21,13 @@ class Judge:
         """With `exact`, it asks for the whole table. Masks are drawn without regard to what a method saw."""
         n, self._queries = queries.n, queries
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1, 0)))  # not a solver's stream
-        self.shapley = transform(queries, n, "dense", 1 << n).spectrum.shapley() if exact else None
+        self.shapley = fit(all_masks(n), queries(all_masks(n))).shapley() if exact else None
         self.uniform = all_masks(n) if exact else random_masks(n, test_masks, rng)
         self.near = sized_masks(n, np.minimum(rng.binomial(n, MOSTLY_KEPT, test_masks), n - 1), rng)
         self.removed = sorted({ceil(round(share * n, 6)) for share in REMOVED_SHARES})
 
-    def r2(self, spectrum: Spectrum, masks: Masks) -> float:
-        return r_squared(self._queries(masks), spectrum(masks))
+    def r2(self, predict: Callable[[Masks], Floats], masks: Masks) -> float:
+        return r_squared(self._queries(masks), predict(masks))
 
     def falls(self, spectrum: Spectrum) -> dict[int, float]:
         """For each count of features, how far the output falls without those that the spectrum chooses."""

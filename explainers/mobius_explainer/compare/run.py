@@ -1,97 +1,121 @@
-"""Run each method on one oracle, count and time its calls, and have it judged."""
+"""Run each method on the same features, count and time its calls, and have it judged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import import_module
-from numbers import Integral
+from itertools import islice
 from time import perf_counter
 
 import numpy as np
-lazy from tqdm.auto import tqdm
 
+from mobius_explainer.attempt import ENDS, Attempt
 from mobius_explainer.compare.baselines import BASELINES, warm_up
 from mobius_explainer.compare.comparison import Comparison, MethodResult
 from mobius_explainer.compare.judge import Judge
-from mobius_explainer.explainer import QUIET_SECONDS
 from mobius_explainer.explanation import Explanation
-from mobius_models import Oracle
 from sparse_mobius import Calls, Spectrum
-from sparse_mobius.queries import Queries
-from sparse_mobius.request import Weighting
+from sparse_mobius.arrays import Floats, Masks
+from sparse_mobius.checks import one_of, whole_number
+from sparse_mobius.queries import TABLE_FEATURES, Queries
+from sparse_mobius.request import WEIGHTINGS
 
 LEAST_BUDGET = 16
-EXACT_LIMIT = 20
-WEIGHTINGS: dict[str, tuple[Weighting, ...]] = {
-    "uniform": ("uniform",),
-    "shapley": ("shapley",),
-    "both": ("uniform", "shapley"),
-}
+TEST_MASKS = 128
+EXACT_UP_TO = 12
+
+type Run = tuple[Spectrum, Calls, float]
+"""What a method found, its calls, and its seconds."""
 
 
-def compare(
-    oracle: Callable[[], Oracle],
-    explain: Callable[[Oracle, Weighting], Explanation],
-    weighting: str,
-    *,
-    budget: int,
-    seed: int,
-    test_masks: int,
-    exact_up_to: int,
-    progress: bool,
-) -> Comparison:
-    """See `MobiusExplainer.compare`. The oracle is made once the arguments and shap are known to be good."""
-    _check(weighting, budget=budget, seed=seed, test_masks=test_masks, exact_up_to=exact_up_to)
+@contextmanager
+def comparing(
+    attempt: Attempt, weighting: str, test_masks: int = TEST_MASKS, exact_up_to: int = EXACT_UP_TO
+) -> Iterator[Comparison]:
+    """See `MobiusExplainer.compare`. The calls are kept for another try until the block has succeeded."""
+    one_of("weighting", weighting, (*WEIGHTINGS, "both"))
+    budget = whole_number("budget", attempt.request.budget, LEAST_BUDGET)
+    whole_number("test_masks", test_masks, 2)
+    whole_number("exact_up_to", exact_up_to, 0, TABLE_FEATURES)
     warm_up()
-    f = oracle()
-    if 1 << f.n > budget:
-        import_module("sparse_mobius.solvers.bayes")  # like shap's, this import is not timed
+    weightings = WEIGHTINGS if weighting == "both" else (weighting,)
+    attempt.announce(len(weightings) + len(BASELINES), more=2 * test_masks + 32 + (1 << exact_up_to))
 
-    runs: dict[str, tuple[Spectrum, Calls, float]] = {}
-    explanations = []
-    for each in WEIGHTINGS[weighting]:
-        start = perf_counter()
-        explanations.append(ours := explain(f, each))
-        runs[f"Möbius, {each}"] = ours.spectrum, ours.recovery.calls, perf_counter() - start
+    with ExitStack() as stack:
+        stack.enter_context(attempt.paying())
+        if 1 << attempt.f.n > budget:
+            import_module("sparse_mobius.solvers.bayes")  # like shap's, this import is not timed
 
-    with tqdm(desc="Comparing", unit=" calls", delay=QUIET_SECONDS, leave=False, disable=not progress) as bar:
-        f.on_calls = bar.update
-        try:
-            for name, baseline in BASELINES.items():
-                queries, start = Queries(f, f.n, int(budget)), perf_counter()
-                scores = baseline(f, queries, seed)
-                seconds = perf_counter() - start
-                terms = [([], f.base_value), *(([feature], score) for feature, score in enumerate(scores))]
-                runs[name] = Spectrum(terms, f.n), queries.calls(), seconds
+        def own(name: str) -> Attempt:
+            """No method finds another's calls already paid for, but for the two ends."""
+            first, second = (dict(islice(calls.items(), ENDS)) for calls in attempt.paid)
+            twin = replace(attempt, purpose=name, paid=(first, second))
+            stack.enter_context(twin.paying())
+            twin.f  # noqa: B018 (made before the clock starts)
+            return twin
 
-            made = [calls for _, calls, _ in runs.values()]
-            packed, values = np.vstack([c.packed for c in made]), np.hstack([c.values for c in made])
-            shared = Queries(f, f.n, 1 << f.n, Calls(f.n, packed, values))
-            known = len(shared)
-            judge = Judge(shared, test_masks, f.n <= exact_up_to or shared.remaining == 0, seed)
-            results = {name: _judged(judge, name, *run) for name, run in runs.items()}
-        finally:
-            f.on_calls = None
-    return Comparison(explanations[0], results, int(budget), len(shared) - known, judge.shapley)
+        runs: dict[str, Run] = {}
+        explanations = []
+        for each in weightings:
+            ours, start = own(each), perf_counter()
+            ours.request = replace(attempt.request, weighting=each)
+            explanations.append(found := ours.fit())
+            runs[f"Möbius, {each}"] = found.spectrum, found.recovery.calls, perf_counter() - start
+        # The scale is settled by now, and all are held to it.
+        attempt.scale = explanations[0].scale
+        del attempt.f
+        for name in BASELINES:
+            runs[name] = _baseline(name, own(name), budget)
+        yield _judged(attempt, explanations[0], runs, test_masks, exact_up_to)
 
 
-def _judged(judge: Judge, name: str, spectrum: Spectrum, calls: Calls, seconds: float) -> MethodResult:
-    return MethodResult(
-        name=name,
-        spectrum=spectrum,
-        calls=len(calls),
-        seconds=seconds,
-        r2_uniform=judge.r2(spectrum, judge.uniform),
-        r2_near=judge.r2(spectrum, judge.near),
-        falls=judge.falls(spectrum),
-        shapley_error=judge.shapley_error(spectrum.shapley()),
+def _baseline(name: str, attempt: Attempt, budget: int) -> Run:
+    f = attempt.f
+    with attempt.progress(name, min(budget, 1 << f.n)) as progress:
+        queries, start = Queries(f, f.n, budget, progress=progress), perf_counter()
+        scores = BASELINES[name](f, queries, attempt.request.seed)
+        seconds = perf_counter() - start
+    terms = [([], f.base_value), *(([feature], score) for feature, score in enumerate(scores))]
+    return Spectrum(terms, f.n), queries.calls(), seconds
+
+
+def _judged(
+    attempt: Attempt, ours: Explanation, runs: dict[str, Run], test_masks: int, exact_up_to: int
+) -> Comparison:
+    f, made = attempt.f, [calls for _, calls, _ in runs.values()]
+    known = Calls(f.n, np.vstack([c.packed for c in made]), np.hstack([c.values for c in made]))
+    start, drawn = perf_counter(), ours.drawn
+    drawing = perf_counter() - start
+
+    def result(name: str, run: Run, predict: Callable[[Masks], Floats] | None = None) -> MethodResult:
+        spectrum, calls, seconds = run
+        return MethodResult(
+            name=name,
+            spectrum=spectrum,
+            calls=len(calls),
+            seconds=seconds,
+            r2_uniform=judge.r2(predict or spectrum, judge.uniform),
+            r2_near=judge.r2(predict or spectrum, judge.near),
+            falls=judge.falls(spectrum),
+            shapley_error=None if predict else judge.shapley_error(spectrum.shapley()),
+        )
+
+    with attempt.progress("Judging") as progress:
+        shared = Queries(f, f.n, 1 << f.n, known, progress=progress)
+        before = len(shared)
+        judge = Judge(shared, test_masks, f.n <= exact_up_to or shared.remaining == 0, ours.request.seed)
+        results = {name: result(name, run) for name, run in runs.items()}
+        # Its curve is monotone, so the score before it ranks the removals alike.
+        score, (_, calls, seconds) = (
+            Spectrum({(): drawn.base_value} | drawn.terms, f.n),
+            next(iter(runs.values())),
+        )
+        picture = result("Möbius, drawn", (score, calls, seconds + drawing), drawn)
+    return Comparison(
+        explanation=ours,
+        results=results,
+        budget=ours.request.most_calls,
+        evaluation_calls=len(shared) - before,
+        exact_shapley=judge.shapley,
+        drawn=picture,
     )
-
-
-def _check(weighting: str, **numbers: int) -> None:
-    if weighting not in tuple(WEIGHTINGS):
-        raise ValueError(f"weighting must be one of {', '.join(map(repr, WEIGHTINGS))}; got {weighting!r}")
-    for name, value in numbers.items():
-        least = {"budget": LEAST_BUDGET, "test_masks": 2}.get(name, 0)
-        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-            raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
-    if numbers["exact_up_to"] > EXACT_LIMIT:
-        raise ValueError(f"exact_up_to must be at most {EXACT_LIMIT} features; got {numbers['exact_up_to']}")

@@ -1,179 +1,162 @@
 """A run over many rows: check that it may go on from what is stored, then explain the rest."""
 
-import inspect
-import json
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from itertools import islice
-from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 lazy from tqdm.auto import tqdm
 
+from mobius_explainer.attempt import QUIET_SECONDS, OtherModelError, announcements
+from mobius_explainer.base import BaseExplainer
 from mobius_explainer.datasets.results import Explanations
-from mobius_explainer.datasets.rows import Row, Rows, digest
-from mobius_explainer.datasets.store import MAX_ROWS, Manifest, Store, open_store
+from mobius_explainer.datasets.resume import resumed
+from mobius_explainer.datasets.rows import Rows
+from mobius_explainer.datasets.store import FILES, MAX_ROWS, Manifest, Store, open_folder
 from mobius_explainer.datasets.workers import Job, explain_on
-from mobius_explainer.explanation import Explanation
-from mobius_explainer.files import StrPath
+from mobius_explainer.files import StrPath, check_not_inputs
+from mobius_explainer.paid import PaidCalls
+from mobius_explainer.request import Request
 from mobius_explainer.wording import count, one_line
-from mobius_models.scales import find_target
-lazy from mobius_explainer.explainer import MobiusExplainer
+from mobius_models.scales import find_targets
+from sparse_mobius.checks import whole_number
 
-IN_FLIGHT = 128
-SOLVER_OPTIONS = ("budget", "method", "weighting", "seed", "target_r2", "max_order", "sparsity", "noise")
-ELSEWHERE = "choose another folder, or delete this one to start again"
+TRIAL_ROWS = 8
+OUTAGE_ROWS = 3
+"""A server that fails so many rows running would fail them all, each after its retries."""
 
 
-def explain_many(
-    explainer: MobiusExplainer,
-    inputs: Any,
-    *,
-    column: str | None = None,
-    pair_column: str | None = None,
-    label_column: str | None = None,
-    split: str | None = None,
-    limit: int | None = None,
-    out: StrPath | None = None,
-    executor: Executor | None = None,
-    in_flight: int = IN_FLIGHT,
-    **options: Any,
-) -> Explanations:
-    """Explain each row as a call of the explainer would. A bad row is recorded, and the rest go on.
-
-    Args:
-        inputs: a list of inputs or of dicts; a `datasets.Dataset` or a pandas table; a CSV, TSV, JSON Lines,
-            Parquet or text file; a folder of images; or the name of a data set on the Hub.
-        column: the one that holds the inputs. By default "text", or else "image".
-        pair_column: the second text of a pair.
-        label_column: the true labels, for the terms behind wrong predictions.
-        split: of a data set that has several.
-        limit: only the first so many rows.
-        out: a folder that takes each result as it is done, and from which a stopped run goes on.
-        executor: a `concurrent.futures.Executor` or a Dask client, whose workers share the rows.
-        in_flight: the most rows that the executor holds at once.
-        options: `target`, `features`, `budget`, `seed` and the others of a single call.
-    """
-    for name, value in ("limit", 1 if limit is None else limit), ("in_flight", in_flight):
-        if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
-            raise ValueError(f"{name} must be a whole number, 1 or more; got {value!r}")
-    if executor is not None and hasattr(executor, "get_executor"):
-        executor = executor.get_executor(pure=False)
-    if not isinstance(executor, Executor | None):
-        raise TypeError(f"executor must be a concurrent.futures.Executor; got {executor!r:.60}")
-    job = Job(_quiet(explainer), _checked(explainer, options), explainer.describe())
+def as_rows(inputs: Any, limit: int | None, *columns: str | None) -> Rows:
+    """`columns` are those of the inputs, pairs and labels, the split, and the references."""
     if isinstance(inputs, Iterator):  # rows are read more than once
         inputs = list(islice(inputs, limit or MAX_ROWS + 1))
-    rows = inputs if isinstance(inputs, Rows) else Rows(inputs, column, pair_column, label_column, split)
-
-    with open_store(out) as store:
-        _begin(store, job, rows, limit, f"the folder {out}")
-        _explain_rest(store, job, rows, executor, in_flight, explainer.progress)
-    results = Explanations(store)
-    if errors := results.errors:
-        row, cause = next(iter(errors.items()))
-        failed = f"{len(errors):,} of {count(len(results), 'row')} failed"
-        warnings.warn(f"{failed}. Row {row}: {one_line(cause)}", stacklevel=3)
-    return results
+    return inputs if isinstance(inputs, Rows) else Rows(inputs, *columns[:4], reference_column=columns[4])
 
 
-def _quiet(explainer: MobiusExplainer) -> MobiusExplainer:
-    """The same loaded model without a bar for each row. `copy` would load it again."""
-    twin = object.__new__(type(explainer))
-    vars(twin).update(vars(explainer), progress=False)
-    return twin
+@dataclass
+class Run:
+    model: BaseExplainer
+    request: Request
+    given: frozenset[str]
+    """The fields of the request that the user set. A folder of version 1 supplies the others."""
+    limit: int | None
+    executor: Any
+    in_flight: int
 
+    def __post_init__(self) -> None:
+        if self.limit is not None:
+            whole_number("limit", self.limit, 1)
+        whole_number("in_flight", self.in_flight, 1)
+        if hasattr(self.executor, "get_executor"):
+            self.executor = self.executor.get_executor(pure=False)
+        if self.executor is not None and not isinstance(self.executor, Executor):
+            raise TypeError(f"executor must be a concurrent.futures.Executor; got {self.executor!r:.60}")
 
-def _checked(explainer: MobiusExplainer, options: dict[str, Any]) -> dict[str, Any]:
-    """All the options of a call. A wrong one is an error now, and not a failure of every row."""
-    call = inspect.signature(explainer).bind(None, **options)
-    call.apply_defaults()
-    complete = dict(list(call.arguments.items())[1:])
-    stand_in = MobiusExplainer(lambda texts: [len(text) for text in texts], progress=False)
-    stand_in("word", **{name: value for name, value in complete.items() if name in SOLVER_OPTIONS})
-    labels = explainer.classifier.labels
-    if complete["target"] is not None and labels:
-        find_target(complete["target"], labels)
-    return complete
+    def into(self, out: StrPath, rows: Rows) -> Explanations:
+        folder = Path(out).expanduser()
+        job = self._job(PaidCalls(folder), rows)
+        check_not_inputs([folder / name for name in FILES], rows.paths())
+        with open_folder(folder) as store:
+            try:
+                job, manifest = resumed(store, job, self.given, rows, self.limit)
+            except OtherModelError as error:
+                advice = "choose another folder, or delete this one to start again"
+                raise OtherModelError(f"the folder {out} holds {error}: {advice}") from None
+            return self._finish(store, job, manifest, rows)
 
+    def in_memory(self, rows: Rows) -> Explanations:
+        """A run that is stopped stays with the explainer, for the next try on the same rows."""
+        job, store = self._job(self.model.paid_calls, rows), vars(self.model).get("_stopped", Store())
+        try:
+            job, manifest = resumed(store, job, self.given, rows, self.limit)
+        except OtherModelError:
+            job, manifest = resumed(store := Store(), job, self.given, rows, self.limit)
+        try:
+            results = self._finish(store, job, manifest, rows)
+        except BaseException:
+            vars(self.model)["_stopped"] = store
+            raise
+        vars(self.model).pop("_stopped", None)
+        return results
 
-def _begin(store: Store, job: Job, rows: Rows, limit: int | None, place: str) -> None:
-    """Read all the rows once, before anything is written or spent."""
+    def _job(self, store: PaidCalls, rows: Rows) -> Job:
+        """A wrong option is one error here, and not a failure of every row."""
+        request = self.request
+        labels = self.model.classifier_for(request).labels
+        if request.target is not None and labels:
+            find_targets(request.target, labels)
+        job = Job(self.model, request, store, None, self.model.describe())
+        refusal = None
+        for row in islice((row for row in rows if row.x is not None), TRIAL_ROWS):
+            if request.reference is not None and row.reference is not None:
+                raise ValueError("give reference= for all the rows, or a column of references, but not both")
+            with suppress(ValueError, OSError):  # a row that cannot be read says nothing of the options
+                attempt = job.attempt(row)
+                if (error := _cannot_cut(self.model, attempt.x, attempt.request)) is None:
+                    return job
+                features_fail = not _cannot_cut(
+                    self.model, attempt.x, replace(attempt.request, features=None)
+                )
+                texts_fail = isinstance(attempt.x, str) and _cannot_cut(
+                    self.model, "any text", Request(answer=request.answer)
+                )
+                if features_fail or texts_fail:
+                    refusal = refusal or error
+        if refusal:
+            raise refusal
+        return job
 
-    def plain(value: Any) -> Any:
-        return value.item() if getattr(value, "ndim", None) == 0 else digest(value)
-
-    settings = json.loads(json.dumps(job.model | job.options, default=plain))
-    before, last = store.manifest, max(store, default=-1)
-    manifest = Manifest(settings, class_names=rows.class_names)
-    if last >= 0:
-        manifest.labels, manifest.mirrored = before.labels, before.mirrored
-        if changed := [name for name in settings if settings[name] != before.settings.get(name)]:
-            name = changed[0]
-            raise ValueError(
-                f"{place} holds a run with other settings, {name}={before.settings.get(name)!r:.200} "
-                f"and not {settings[name]!r:.200}: {ELSEWHERE}"
-            )
-
-    seen, first, labels = 0, next(iter(store), None), []
-    for row in islice(rows, limit and max(limit, last + 1)):
-        if (seen := seen + 1) > MAX_ROWS:
-            raise ValueError(f"a run takes at most {MAX_ROWS:,} rows: give a limit, or split the input")
-        if row.number in store and store.read(row.number).get("input") != row.digest():
-            raise ValueError(
-                f"{place} holds a run on other input, row {row.number} being different: {ELSEWHERE}"
-            )
-        if row.number == first and not _same_function(job, store, row):
-            raise ValueError(f"{place} holds a run of another model, whose outputs differ: {ELSEWHERE}")
-        if limit is None or row.number < limit:
-            labels.append(row.label)
-            manifest.skipped += [row.number] * (row.x is None)
-    if seen <= last:
-        raise ValueError(
-            f"{place} holds a run on other input, with more than {count(seen, 'row')}: {ELSEWHERE}"
+    def _finish(self, store: Store, job: Job, manifest: Manifest, rows: Rows) -> Explanations:
+        served, failed_before, outage = announcements(job.model, job.request, 1), store.errors, 0
+        store.manifest, store.errors = manifest, {}  # rows that failed are tried again
+        store.save_manifest()
+        store.tidy()
+        done = sum(row < manifest.rows for row in store) + len(manifest.skipped)
+        rest = (row for row in islice(rows, manifest.rows) if row.x is not None and row.number not in store)
+        if self.executor is None:
+            outcomes = (job.explain(row) for row in rest)
+        else:
+            outcomes = explain_on(self.executor, job, rest, self.in_flight)
+        bar = tqdm(
+            desc="Explaining",
+            total=manifest.rows,
+            initial=done,
+            unit=" rows",
+            delay=QUIET_SECONDS,
+            disable=not self.model.progress,
         )
-    manifest.rows, manifest.true_labels = len(labels), labels if any(labels) else []
+        with closing(outcomes), bar:
+            for outcome in outcomes:
+                if outcome.error:
+                    store.fail(outcome.row, outcome.error)
+                    outage += outcome.error.startswith("OSError") and outcome.row not in failed_before
+                    if served and outage == OUTAGE_ROWS:
+                        raise OSError(f"stopped after {outage} rows in a row failed. {outcome.error}")
+                else:
+                    outage = 0
+                    if not manifest.labels:
+                        manifest.labels, manifest.mirrored = list(outcome.labels), outcome.mirrored
+                        store.save_manifest()
+                    store.add(outcome.row, outcome.line)
+                bar.update()
+        store.tidy()
 
-    store.manifest, store.errors = manifest, {}  # rows that failed are tried again
-    store.save_manifest()
-    store.tidy()
+        results = Explanations(store)
+        if errors := results.errors:
+            row, cause = next(iter(errors.items()))
+            failed = f"{len(errors):,} of {count(len(results), 'row')} failed"
+            warnings.warn(f"{failed}. Row {row}: {one_line(cause)}", stacklevel=4)
+        return results
 
 
-def _same_function(job: Job, store: Store, row: Row) -> bool:
-    """A module is known by its weights. A callable has to be asked, since it may hold anything."""
-    if job.explainer.classifier.module is not None:
-        return True
+def _cannot_cut(model: BaseExplainer, x: Any, request: Request) -> Exception | None:
+    """Why an input cannot be cut into features, if so. The model is not called, even for an answer."""
     try:
-        job.explainer.attach(Explanation.from_dict(store.read(row.number)), row.input)
-    except ValueError:
-        first, second = (job.explainer.oracle(row.input, features=job.options["features"]) for _ in range(2))
-        return first.prediction != second.prediction  # a noisy one does not even agree with itself
-    return True
-
-
-def _explain_rest(
-    store: Store, job: Job, rows: Rows, executor: Executor | None, in_flight: int, progress: bool
-) -> None:
-    manifest = store.manifest
-    rest = (row for row in islice(rows, manifest.rows) if row.x is not None and row.number not in store)
-    if executor is None:
-        outcomes = (job.explain(row) for row in rest)
-    else:
-        outcomes = explain_on(executor, job, rest, in_flight)
-    done = sum(row < manifest.rows for row in store) + len(manifest.skipped)
-    bar = tqdm(
-        desc="Explaining", total=manifest.rows, initial=done, unit=" rows", delay=2, disable=not progress
-    )
-    with closing(outcomes), bar:
-        for outcome in outcomes:
-            if outcome.error:
-                store.fail(outcome.row, outcome.error)
-            else:
-                if not manifest.labels:
-                    manifest.labels, manifest.mirrored = list(outcome.labels), outcome.mirrored
-                    store.save_manifest()
-                store.add(outcome.row, outcome.line)
-            bar.update()
-    store.tidy()
+        model.classifier_for(replace(request, answer=request.answer and "any")).mask(x, request.features)
+    except Exception as error:
+        return error
+    return None

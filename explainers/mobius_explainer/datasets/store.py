@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import shutil
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ lazy from filelock import FileLock, Timeout
 
 from mobius_explainer.files import StrPath, write_atomically
 
-FORMAT, VERSION = "mobius-run", 1
+FORMAT, VERSION = "mobius-run", 2
 MANIFEST, EXPLANATIONS, ERRORS = "run.json", "explanations.jsonl", "errors.jsonl"
+FILES = MANIFEST, EXPLANATIONS, ERRORS
 MAX_ROWS = 10_000_000
 MISSING = -1
 
@@ -35,6 +37,11 @@ class Manifest:
     """The model's."""
     mirrored: bool = False
     """Whether there are two labels, and a term for one is minus that for the other."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """The request of a run begun in version 1. It stands in for today's defaults, as `hide` does."""
+    hide: str | None = None
+    released: bool = False
+    """Whether the manifest is still as version 1 wrote it."""
 
 
 class Store:
@@ -87,9 +94,10 @@ class Folder(Store):
     def _load(self) -> None:
         try:
             saved = json.loads((self.path / MANIFEST).read_bytes())
-            if (saved.pop("format"), saved.pop("version")) != (FORMAT, VERSION):
+            kind, version = saved.pop("format"), saved.pop("version")
+            if kind != FORMAT or version not in (1, VERSION):
                 raise ValueError("another format")
-            self.manifest = Manifest(**saved)
+            self.manifest = Manifest(**saved) if version == VERSION else _from_version_1(Manifest(**saved))
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise ValueError(
                 f"{self.path / MANIFEST} is damaged, or not from this release: choose another folder"
@@ -167,12 +175,8 @@ class Folder(Store):
 
 
 @contextmanager
-def open_store(out: StrPath | None) -> Iterator[Store]:
-    """A store for this run alone. The system lets go of a folder's lock when its run is killed."""
-    if out is None:
-        yield Store()
-        return
-    path = Path(out).expanduser()
+def open_folder(path: Path) -> Iterator[Folder]:
+    """For this run alone. The system lets go of the lock when a run is killed."""
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / ".lock")
     try:
@@ -183,6 +187,17 @@ def open_store(out: StrPath | None) -> Iterator[Store]:
         yield Folder(path)
     finally:
         lock.release()
+
+
+def _from_version_1(manifest: Manifest) -> Manifest:
+    """A function's digest held for one release of Python, so the stored calls alone must vouch for it."""
+    settings = manifest.settings
+    model = {key: value for key, value in settings["model"].items() if key == "weights"}
+    names = "target", "budget", "method", "weighting", "seed", "target_r2", "max_order", "sparsity", "noise"
+    defaults = {name: settings[name] for name in names}
+    if not re.fullmatch("[0-9a-f]{16}", str(settings["features"])):  # an array was stored as its digest
+        defaults["features"] = settings["features"]
+    return replace(manifest, settings=settings | {"model": model}, defaults=defaults, released=True)
 
 
 def _error_line(row: int, cause: str) -> str:

@@ -4,14 +4,13 @@ import signal
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
+from collections import Counter
 
 import datasets
 import numpy as np
 import pytest
 from PIL import Image
 
-import word_models
 from mobius_explainer import Explanation, Explanations, MobiusExplainer
 from word_models import Watched, explainer, reviews, sentiment
 
@@ -57,7 +56,19 @@ def test_a_rows_result_does_not_depend_on_its_place():
 
 @pytest.mark.parametrize(
     "options",
-    [{"target": "happy"}, {"budget": 1}, {"method": "magic"}, {"bugdet": 5}, {"limit": 0}, {"executor": 2}],
+    [
+        {"target": "happy"},
+        {"budget": 1},
+        {"method": "magic"},
+        {"bugdet": 5},
+        {"limit": 0},
+        {"executor": 2},
+        {"features": "wrods"},
+        {"features": "grid"},
+        {"features": "tokens"},
+        {"against": "a name"},
+        {"answer": "yes"},
+    ],
 )
 def test_a_wrong_option_is_one_error_before_any_row(tmp_path, options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
@@ -68,7 +79,7 @@ def test_a_wrong_option_is_one_error_before_any_row(tmp_path, options):
 def test_a_killed_run_resumes_to_the_bytes_of_an_unbroken_one(tmp_path):
     texts = [*TEXTS[:6], "a fatal flaw", *TEXTS[6:]]
     script = f"from word_models import *; explainer(Watched('.')).explain_many({texts!r}, out='broken')"
-    environment = os.environ | {"PYTHONPATH": str(Path(word_models.__file__).parent)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     killed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment)
     assert killed.returncode == -signal.SIGKILL
     assert repr(Explanations.load(tmp_path / "broken")) == "13 rows: 6 explained, 7 still to do"
@@ -89,23 +100,57 @@ def test_torn_missing_doubled_and_shuffled_lines_are_mended(tmp_path, seed):
 
 
 def test_resuming_does_only_the_rows_that_are_left_or_failed(tmp_path):
-    seen, broken = set(), {"c"}
+    seen, broken = [], {"c0"}
+    texts = [" ".join(f"{letter}{i}" for i in range(4)) for letter in "abcdef"]
 
     def model(texts):
-        seen.update(texts)
         if broken & set(texts):
-            raise MemoryError
+            raise ConnectionError
+        seen.extend(texts)
         return sentiment(texts)
 
-    with pytest.warns(UserWarning, match="MemoryError"):
-        explainer(model).explain_many(list("abcde"), out=tmp_path, limit=4)
+    with pytest.warns(UserWarning, match="ConnectionError"):
+        explainer(model).explain_many(texts, out=tmp_path, limit=4)
     seen.clear()
     broken.clear()
-    assert explainer(model).explain_many(list("abcdef"), out=tmp_path).explained == 6
-    assert seen == {"", "a", "c", "e", "f"}  # the first row shows that the callable is the same
+    assert explainer(model).explain_many(texts, out=tmp_path).explained == 6
+    # Two masks of each stored row show that the function is the same.
+    assert Counter(text[0] for text in seen if text) == {"a": 2, "b": 2, "d": 2, "c": 15, "e": 15, "f": 15}
     assert not (tmp_path / "errors.jsonl").exists()
-    assert len(explainer(model).explain_many(list("abcdef"), out=tmp_path, limit=2)) == 2
+    assert len(explainer(model).explain_many(texts, out=tmp_path, limit=2)) == 2
     assert [json.loads(line)["row"] for line in lines(tmp_path)] == list(range(6))
+
+
+def test_another_closure_is_refused_though_it_agrees_on_the_first_row(tmp_path):
+    def weighing(weights):
+        return MobiusExplainer(lambda texts: [sum(weights.get(w, 0) for w in t.split()) for t in texts])
+
+    texts = ["good fun", *["dull plot"] * 40, "bad film", "dull plot", "bad plot"]
+    weighing({"good": 2, "bad": -2}).explain_many(texts, out=tmp_path, limit=43)
+    with pytest.raises(ValueError, match="another model"):
+        weighing({"good": 2, "bad": -3}).explain_many(texts, out=tmp_path)
+    assert weighing({"good": 2, "bad": -2}).explain_many(texts, out=tmp_path)[-1].prediction == -2
+
+
+def test_a_way_of_hiding_that_fits_no_row_is_one_error():
+    with pytest.raises(ValueError, match="blur"):
+        MobiusExplainer(sentiment, hide="blur").explain_many(TEXTS)
+
+
+def test_each_row_has_its_own_reference():
+    rows = [{"text": "not good", "was": "very good"}, {"text": "a bad film", "was": "a good film"}]
+    results = explainer().explain_many(rows, reference_column="was", target="POSITIVE")
+    assert [result.features for result in results] == [["very → not"], ["good → bad"]]
+    assert [result.spectrum[0,] for result in results] == pytest.approx([-3, -3.5])
+
+
+def test_a_run_does_not_take_its_own_file_as_input(tmp_path):
+    with pytest.warns(UserWarning, match="blew up"):
+        explainer().explain_many(["boom"], out=tmp_path)
+    before = snapshot(tmp_path)
+    with pytest.raises(ValueError, match="is an input"):
+        explainer().explain_many(tmp_path / "errors.jsonl", column="error", out=tmp_path)
+    assert snapshot(tmp_path) == before
 
 
 def scaled(factor):
@@ -124,7 +169,7 @@ def scaled(factor):
     ],
 )
 def test_another_run_is_refused_and_nothing_is_touched(tmp_path, factor, texts, options, message):
-    scaled(1).explain_many(TEXTS, out=tmp_path, budget=1024)
+    scaled(1).explain_many(TEXTS, out=tmp_path)
     before = snapshot(tmp_path)
     with pytest.raises(ValueError, match=message):
         scaled(factor).explain_many(texts, out=tmp_path, **options)
