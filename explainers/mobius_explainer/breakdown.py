@@ -1,180 +1,209 @@
-"""What every view shows: a constant, a few terms and a remainder that add up to the prediction."""
+"""What every view shows: rows that add up to the prediction, and the words that go with them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import isclose
 
-from mobius_explainer.wording import count, distinct_names, number_format, one_line, r2_text
+import numpy as np
+
+from mobius_explainer.reasons import Reasons
+from mobius_explainer.result import LEVEL, Result
+from mobius_explainer.rows import KINDS, UNSETTLED_MARK, Row, Sentence, sentence_totals, term_name
+from mobius_explainer.wording import count, number_format, one_line, r2_text
 from mobius_models.layout import Layout, TextLayout
 from sparse_mobius import Spectrum
-from sparse_mobius.arrays import Term
-from sparse_mobius.scores import RELATIVE_TOLERANCE
-lazy from mobius_explainer.explanation import Explanation
+from sparse_mobius.arrays import Floats, Term
+from sparse_mobius.checks import whole_number
 
 MAX_DISPLAY = 10
-"""One default for all views, since a summary's values depend on how many terms it has."""
 DISPLAY_LIMIT = 300
-TRUE_TERMS_UP_TO = 8
-"""With more features than this, the largest true terms cancel one another and mislead."""
-LEVEL = 0.9
-UNSETTLED_MARK = "?"
+ROUNDING = 1e-7
+"""A value below this share of the largest is taken for zero."""
+ROUGH_R2 = 0.5
+UNSETTLED_NOTE = f"A term marked {UNSETTLED_MARK} has a {LEVEL:.0%} interval that includes zero."
 
 
-@dataclass(frozen=True)
-class ShownTerm:
-    features: Term
-    name: str
-    value: float
-    interval: tuple[float, float] | None
-    """None where the result is exact."""
-
-    @property
-    def settled(self) -> bool:
-        """Whether the calls settle its sign."""
-        return self.interval is None or not self.interval[0] <= 0 <= self.interval[1]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Breakdown:
+    layout: Layout
     names: list[str]
     """One for each feature, on one line, with repeated words told apart."""
-    constant: float
-    constant_name: str
-    terms: list[ShownTerm]
-    """Largest first."""
-    remainder: float
-    """Zero where the terms leave nothing over."""
-    prediction: float
-    r2: float
-    """Of the constant and these terms, against the model."""
+    noun: str
+    """What one feature is called: "word", "sentence", "region", "change" or "feature"."""
+    model: str
     quantity: str
     """What the values are, such as "POSITIVE (log-odds)"."""
+    legend: tuple[str, str]
+    """What a positive and a negative value do, such as "counts for POSITIVE"."""
+    headline: str
+    why: str
+    flip: str
+    """The smallest change found that alters the label, in words. Empty if there is none."""
+    base_value: float
+    terms: list[Row]
+    """Those that are listed, largest first."""
+    rest: list[Row]
+    """What leads from them to the prediction: the terms that are not listed, and the levelling off."""
+    prediction: float
+    sums: list[Row]
+    """The same way in fewer steps, for views that do not list the terms."""
+    effects: Floats
+    """What tints each feature: its net effect, or its Shapley value."""
+    shapley: bool
+    sentences: list[Sentence]
+    """Empty unless the input is a long text."""
+    r2: float
+    """Of the whole picture against the model, however many of its terms are listed."""
     trust: str
-    """The R² of what is shown, and the calls made."""
+    """That R² with its meaning, and the calls made."""
     notes: list[str]
     number_format: str
 
     @property
+    def rows(self) -> list[Row]:
+        """The last is the sum of the others."""
+        return [
+            Row("base value", self.base_value),
+            *self.terms,
+            *self.rest,
+            Row("prediction", self.prediction),
+        ]
+
+    @property
+    def interactions(self) -> list[Row]:
+        return [term for term in self.terms if len(term.features) > 1]
+
+    @property
     def features(self) -> list[int]:
-        """Those that are in some term, in order."""
+        """Those that are in some listed term, in order."""
         return sorted({feature for term in self.terms for feature in term.features})
+
+    @property
+    def tints(self) -> Floats:
+        """The effects, from −1 to 1."""
+        return self.effects / (float(np.abs(self.effects).max()) or 1.0)
 
     def number(self, value: float) -> str:
         return format(value, self.number_format)
 
-    def marked(self, term: ShownTerm) -> str:
-        """A term's value, with a mark if the calls do not settle it."""
-        return self.number(term.value) + ("" if term.settled else f" {UNSETTLED_MARK}")
+    def marked(self, row: Row) -> str:
+        """A row's value, with a mark if the calls do not settle it."""
+        return self.number(row.value) + ("" if row.settled else f" {UNSETTLED_MARK}")
 
 
-def term_name(features: Term, names: list[str]) -> str:
-    return " × ".join(names[feature] for feature in features)
-
-
-def by_terms(explanation: Explanation, max_display: int) -> Breakdown:
-    recovery, spectrum = explanation.recovery, explanation.spectrum
-    if recovery.exact and spectrum.n <= TRUE_TERMS_UP_TO:
-        shown, true_terms = _largest(spectrum, max_display), True
+def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = False) -> Breakdown:
+    """The rows of the drawn model, or else of the Shapley values."""
+    whole_number("max_display", max_display, 0, DISPLAY_LIMIT)
+    reasons = Reasons(result)
+    values: Mapping[Term, float]
+    intervals: Mapping[Term, tuple[float, float]] = {}
+    if shapley:
+        effects = result.shapley_values()
+        values = {(feature,): value for feature, value in enumerate(effects.tolist())}
+        if not result.exact:
+            intervals = dict(zip(values, map(tuple, result.shapley_intervals(LEVEL).tolist()), strict=True))
+        r2 = result.recovery.summary_r2(Spectrum({(): result.base_value, **values}, len(values)))
     else:
-        shown = explanation.summary(max_display)
-        true_terms = shown is spectrum
-    drawn, total = _term_count(shown), _term_count(spectrum)
-    if not true_terms:
-        subject = f"A summary in {count(drawn, 'term')}"
-    else:
-        subject = count(total, "term") if drawn == total else f"The {drawn} largest of {total:,} terms"
-    intervals = {} if recovery.exact else recovery.summary_intervals(shown, LEVEL)
-    return _breakdown(explanation, shown, intervals, subject, from_base_value=true_terms)
-
-
-def by_shapley_values(explanation: Explanation, max_display: int) -> Breakdown:
-    n = explanation.spectrum.n
-    values: dict[Term, float] = {
-        (feature,): value for feature, value in enumerate(explanation.shapley_values())
-    }
-    shown = _largest(Spectrum({(): explanation.base_value, **values}, n), max_display)
-    intervals: dict[Term, tuple[float, float]] = {}
-    if not explanation.exact:
-        intervals = {
-            (i,): (low, high) for i, (low, high) in enumerate(explanation.shapley_intervals().tolist())
-        }
-    subject = f"The sum of {_term_count(shown)} of {count(n, 'Shapley value')}"
-    breakdown = _breakdown(explanation, shown, intervals, subject, from_base_value=True)
-    return replace(breakdown, quantity=f"Shapley values of {breakdown.quantity}")
-
-
-def _term_count(spectrum: Spectrum) -> int:
-    return len(spectrum) - (() in spectrum)
-
-
-def _largest(spectrum: Spectrum, k: int) -> Spectrum:
-    ranked = sorted(filter(None, spectrum), key=lambda term: -abs(spectrum[term]))
-    return Spectrum({term: spectrum.get(term, 0.0) for term in [(), *ranked[:k]]}, spectrum.n)
-
-
-def _breakdown(
-    explanation: Explanation,
-    shown: Spectrum,
-    intervals: dict[Term, tuple[float, float]],
-    subject: str,
-    from_base_value: bool,
-) -> Breakdown:
-    names = distinct_names(explanation.features)
-    terms = [
-        ShownTerm(term, term_name(term, names), value, intervals.get(term))
-        for term, value in sorted(shown.items(), key=lambda item: -abs(item[1]))
-        if term
-    ]
-    constant = shown.get((), 0.0)
-    size = max((abs(term.value) for term in terms), default=abs(explanation.prediction))
-    remainder = explanation.prediction - sum(shown.values())
-    rounding = RELATIVE_TOLERANCE * max(size, abs(constant))
-
-    r2, calls = explanation.recovery.summary_r2(shown), count(explanation.queries, "model call")
-    calls += " and their inner states" * explanation.white_box
-    if shown == explanation.spectrum:
-        trust = f"{subject}: R² = {r2_text(r2)}{', exact,' * explanation.exact} from {calls}."
-    else:
-        whole = "exact" if explanation.exact else f"R² = {r2_text(explanation.r2)}"
-        trust = f"{subject}: R² = {r2_text(r2)}. All terms: {whole}, from {calls}."
-    notes = _notes(explanation, terms)
-    if not from_base_value:
-        base_value = format(explanation.base_value, number_format(size))
-        notes.insert(
-            0, f"The baseline is that of these terms. With nothing kept, the output is {base_value}."
+        effects, values, intervals, r2 = (
+            result.net_effects(),
+            result.drawn.terms,
+            result.drawn.intervals,
+            result.drawn.r2,
         )
-    target, scale = one_line(explanation.target), one_line(explanation.scale)
+    size = max(map(abs, values.values()), default=0.0)
+
+    def row(term: Term) -> Row:
+        kind = result.drawn.kind(term) if len(term) > 1 else ""
+        note = KINDS[kind] if kind else reasons.places[term[0]] if reasons.places else ""
+        return Row(term_name(term, reasons.names), values[term], term, intervals.get(term), kind, note)
+
+    ranked = sorted(values, key=lambda term: -abs(values[term]))
+    terms = [row(term) for term in ranked if abs(values[term]) > ROUNDING * size]
+    listed, unlisted = terms[:max_display], terms[max_display:]
+    closing = [] if shapley else _closing(result, [], size)
+    if not shapley and result.drawn.smaller_terms:
+        rest = _closing(result, unlisted, size)
+    else:
+        rest = _summed(unlisted, reasons.noun, "other ") + closing
+    sentences = sentence_totals(result.layout, values)
+    sums = [Row("the sentences", sum(values.values()))] if sentences else _summed(terms, reasons.noun)
+    constant = not terms and not np.ptp(result.recovery.calls.values)
+    calls = count(result.queries, "model call")
     return Breakdown(
-        names=names,
-        constant=constant,
-        constant_name="base value" if from_base_value else "baseline",
-        terms=terms,
-        remainder=remainder if abs(remainder) > rounding else 0.0,
-        prediction=explanation.prediction,
+        layout=result.layout,
+        names=reasons.names,
+        noun=reasons.noun,
+        model=one_line(result.model),
+        quantity="Shapley values of " * shapley + reasons.quantity,
+        legend=(reasons.up.of(1), reasons.down.of(1, again=True)),
+        headline=reasons.headline(),
+        why=f"No terms: the model's output never changed in {calls}."
+        if constant
+        else reasons.why(terms, effects),
+        flip=reasons.flip(),
+        base_value=result.base_value,
+        terms=listed,
+        rest=rest,
+        prediction=result.prediction,
+        sums=sums + closing,
+        effects=effects,
+        shapley=shapley,
+        sentences=sentences,
         r2=r2,
-        quantity=f"{target} ({scale})" if target else scale,
-        trust=trust,
-        notes=notes,
-        number_format=number_format(size),
+        trust="" if constant else _trust(result, values, r2, reasons.noun),
+        notes=([] if constant else _reading_notes(result, listed, rest, reasons.noun)) + _input_notes(result),
+        number_format=number_format(size or abs(result.prediction)),
     )
 
 
-def _notes(explanation: Explanation, terms: list[ShownTerm]) -> list[str]:
-    notes = []
-    if not all(term.settled for term in terms):
-        notes.append(f"The calls do not settle terms marked {UNSETTLED_MARK}: their intervals hold zero.")
-    message = one_line(explanation.recovery.message).rstrip(".")
-    if not any(explanation.spectrum):
-        notes.append(f"No terms: {message or 'hiding features was not found to change the output'}.")
-    elif message:
-        notes.append(f"Note: {message}.")
-    if unread := _unread_text(explanation.layout):
+def _summed(terms: list[Row], noun: str, which: str = "") -> list[Row]:
+    singles = [term.value for term in terms if len(term.features) == 1]
+    joint = [term.value for term in terms if len(term.features) > 1]
+    groups = (singles, noun), (joint, "interaction")
+    return [Row(count(len(values), which + name), sum(values)) for values, name in groups if values]
+
+
+def _closing(result: Result, unlisted: list[Row], size: float) -> list[Row]:
+    """The last step to the prediction, if there is one. Smaller true terms take in the unlisted ones."""
+    drawn = result.drawn
+    if drawn.smaller_terms:
+        total = drawn.smaller_total + sum(term.value for term in unlisted)
+        return [Row(count(drawn.smaller_terms + len(unlisted), "smaller term"), total)]
+    return [Row("levelling off", drawn.levelling_off)] * (abs(drawn.levelling_off) > ROUNDING * size)
+
+
+def _trust(result: Result, values: Mapping[Term, float], r2: float, noun: str) -> str:
+    calls = count(result.queries, "model call") + " and their inner states" * result.white_box
+    true_terms = result.exact and all(
+        isclose(value, result.spectrum.get(term, 0.0), abs_tol=1e-9) for term, value in values.items()
+    )
+    hidden = "undone" if noun == "change" else "hidden"
+    return (
+        f"R² = {r2_text(r2)}: the share of the output's variation that this picture explains, "
+        f"as {noun}s are {hidden} at random. {'Its terms are exact, from' if true_terms else 'Fitted to'} {calls}."
+        + " That is low, so read it as a rough guide."
+        * (r2 < ROUGH_R2)
+    )
+
+
+def _reading_notes(result: Result, listed: list[Row], rest: list[Row], noun: str) -> list[str]:
+    start = "for the reference" if noun == "change" else f"with every {noun} hidden"
+    notes = [f"The base value is the output {start}."]
+    if rest and rest[-1].name == "levelling off":
+        notes.append(f"Levelling off: near the output's limits, each further {noun} adds less.")
+    if not all(term.settled for term in listed):
+        notes.append(UNSETTLED_NOTE)
+    return notes + _sentences(result.recovery.stopped, result.recovery.message)
+
+
+def _input_notes(result: Result) -> list[str]:
+    layout, notes = result.layout, _sentences(*result.notes)
+    if isinstance(layout, TextLayout) and layout.unread:
+        unread = " ".join(layout.texts[part][start:end] for part, start, end in layout.unread)
         size = f"{count(len(unread.split()), 'word')} ({count(len(unread), 'character')})"
         notes.append(f"Unread: {size} past the model's limit.")
-    if explanation.predicted_label not in ("", explanation.target):
-        notes.append(f"The model predicts {one_line(explanation.predicted_label)}.")
     return notes
 
 
-def _unread_text(layout: Layout) -> str:
-    if not isinstance(layout, TextLayout):
-        return ""
-    return " ".join(layout.texts[part][start:end] for part, start, end in layout.unread)
+def _sentences(*texts: str) -> list[str]:
+    return [f"{line[0].upper()}{line[1:].rstrip('.')}." for line in map(one_line, texts) if line]

@@ -7,6 +7,12 @@ lazy from contourpy import contour_generator
 
 from mobius_models.layout import ImageLayout
 
+PLACES = (
+    ("top left", "top", "top right"),
+    ("left", "centre", "right"),
+    ("bottom left", "bottom", "bottom right"),
+)
+
 
 def resized(layout: ImageLayout, side: int) -> ImageLayout:
     """With its longer side this long. A region may be too small to survive."""
@@ -52,6 +58,17 @@ def anchor(layout: ImageLayout, region: int) -> tuple[float, float]:
     points = np.argwhere(core)
     row, column = points[np.square(points - points.mean(0)).sum(1).argmin()]
     return float(left + column + 0.5) / width, float(top + row + 0.5) / height
+
+
+def places(layout: ImageLayout) -> list[str]:
+    """Where each region lies, such as "top left", for a reader who does not have the picture."""
+    flat = layout.regions.ravel()
+    sizes = np.maximum(np.bincount(flat), 1)
+    rows, columns = (
+        (3 * np.bincount(flat, axis.ravel() + 0.5) / sizes / length).astype(int)
+        for axis, length in zip(np.indices(layout.regions.shape), layout.regions.shape, strict=True)
+    )
+    return [PLACES[row][column] for row, column in zip(rows, columns, strict=True)]
 
 
 def _cropped(layout: ImageLayout, region: int) -> tuple[NDArray[np.bool_], int, int]:

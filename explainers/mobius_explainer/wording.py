@@ -2,12 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import floor, log10
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-# Controls, direction overrides and lone surrogates would act on a terminal or a page instead of showing.
-UNSHOWABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Controls and direction overrides would act on a terminal or a page instead of showing. Lone surrogates,
+# U+FFFE and U+FFFF cannot be written in XML.
+UNSHOWABLE = re.compile(
+    "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+LONGEST_NAME = 600
+ENDLESS_WORD = re.compile(r"(\S{40})\S{261,}")
+"""Past 300 characters, it is no word that anyone reads to the end."""
 
 
 def showable(text: str) -> str:
@@ -17,6 +23,15 @@ def showable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(showable(text).split())
+
+
+def shortened(text: str, most: int) -> str:
+    """At most about this many characters, cut after a word where there is one to cut after."""
+    text = ENDLESS_WORD.sub(r"\1…", text)
+    if len(text) <= most:
+        return text
+    head, _, _ = text[: most + 1].rpartition(" ")
+    return (head if 2 * len(head) > most else text[:most]) + "…"
 
 
 def distinct_names(labels: Iterable[str]) -> list[str]:
@@ -37,8 +52,23 @@ def number_format(size: float) -> str:
     return f"+z.{max(2, 2 - floor(log10(size)))}f" if 1e-4 <= size < 1e7 else "+z.2e"
 
 
-def typeset(number: str) -> str:
-    return number.replace("-", "−")
+def typeset(text: str) -> str:
+    """With true minus signs. Hyphens in words stay as they are."""
+    return re.sub(r"(?:(?<![^\s(])|(?<=\de))-(?=\d)", "−", text)
+
+
+def percent(probability: float) -> str:
+    """Rounded, but never to a certainty that the model does not have."""
+    if 0 < probability < 0.001:
+        return "under 0.1%"
+    if 0.99 < probability < 1:
+        return f"{min(probability, 0.999):.1%}"
+    return f"{probability:.{1 if 0 < probability < 0.01 else 0}%}"
+
+
+def listed(items: Sequence[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def count(number: int, noun: str) -> str:

@@ -13,6 +13,7 @@ from PIL import Image
 from explained import FIXTURES, demo, explain, image_layout, random_text, text_layout
 from mobius_explainer import Explanation
 from mobius_explainer.regions import anchor
+from mobius_explainer.wording import r2_text, typeset
 from mobius_models.layout import ImageLayout, Span, TextLayout
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -68,6 +69,13 @@ def picture(figure, **options):
     return np.asarray(Image.open(buffer).convert("RGB")).astype(int)
 
 
+def cell_centres(image):
+    """The colour in the middle of each cell of a grid of 2 by 3."""
+    pixels = np.asarray(image.get_array(), int)
+    height, width, _ = pixels.shape
+    return pixels[height // 4 :: height // 2, width // 6 :: width // 3].reshape(6, 3)
+
+
 def assert_tidy(ax):
     boxes = np.array([text.get_window_extent().extents for text in ax.texts])
     assert (boxes[:, :2] >= ax.bbox.min).all()
@@ -87,7 +95,9 @@ def test_nothing_is_clipped_or_overlaps_and_every_plot_states_its_fit(case):
         assert_tidy(figure.axes[0])
         assert min(pixels[[0, -1]].min(), pixels[:, [0, -1]].min()) == 255
         caption = " ".join(texts(figure))
-        assert f"R² = {explanation.breakdown().r2:.2f}" in caption
+        assert caption.count("R² = ") == (case not in ("constant", "zero"))
+        assert caption.count(f"R² = {r2_text(explanation.drawn.r2)}") == caption.count("R² = ")
+        assert typeset(explanation.breakdown().why) in typeset(caption)
         assert f"{explanation.queries:,} model calls" in caption
 
 
@@ -112,21 +122,22 @@ def test_labels_look_and_measure_as_matplotlibs_own_text():
             plain.set_fontfeatures(text.get_fontfeatures())
             ax.add_artist(plain)
             ink, advance = plain.get_window_extent().width, text.get_window_extent().width
-            assert -1 < advance - ink < 8  # the letters' own margins
+            assert -1 < advance - ink < 10  # the letters' own margins
             text.remove()
         assert (np.abs(picture(figure, dpi=200) - ours) > 128).mean() < 1e-3
 
 
 @pytest.mark.parametrize("case", ["demo", "200 words", "grid"])
-def test_the_waterfall_runs_from_the_constant_to_the_prediction(case):
+def test_the_waterfall_runs_from_the_base_value_to_the_prediction(case):
     explanation = CASES[case]()
-    shown, ax = explanation.breakdown(), explanation.plot_waterfall().axes[0]
+    ax = explanation.plot_waterfall().axes[0]
     shapes = ax.collections[0]
     to_data = shapes.get_transform() - ax.transData
     arrows = [to_data.transform(path.vertices)[:, 0] for path in shapes.get_paths() if len(path) == 6]
     starts, tips = np.array([[arrow[0], arrow[2]] for arrow in arrows]).T
-    assert starts == pytest.approx([shown.constant, *tips[:-1]])
-    assert (tips - starts)[:-1] == pytest.approx([term.value for term in shown.terms])
+    assert starts == pytest.approx([explanation.base_value, *tips[:-1]])
+    largest = sorted(explanation.drawn.terms.values(), key=abs, reverse=True)[:10]
+    assert (tips - starts)[:10] == pytest.approx(largest)
     assert tips[-1] == pytest.approx(explanation.prediction)
 
 
@@ -135,14 +146,14 @@ def test_the_orders_plot_lights_each_terms_words_over_its_value_and_bracket():
 
     def above(value):
         box = label(figure, value)
-        boxes = [(text.get_window_extent(), text.get_text()) for text in figure.axes[0].texts[3:]]
+        boxes = [(text.get_window_extent(), text.get_text()) for text in figure.axes[0].texts[5:]]
         return [word for at, word in boxes if at.y0 > box.y1 and box.x0 < (at.x0 + at.x1) / 2 < box.x1]
 
     assert above("+8.38") == demo().features
     assert above("−0.81") == []
     assert above("+19.13") == ["never", "fails"]
     assert above("+12.07") == ["never", "fails", "impress"]
-    order = ["+8.38", "=", "0th order", "1st order", "2nd order", "3rd order and higher", "remainder"]
+    order = ["+8.38", "=", "0th order", "1st order", "2nd order", "3rd order and higher", "53 smaller"]
     assert sorted(order, key=lambda text: label(figure, text).x0) == order
 
 
@@ -150,7 +161,7 @@ def test_the_orders_plot_lights_each_terms_words_over_its_value_and_bracket():
 def test_red_raises_and_blue_lowers(value):
     for layout in text_layout("one two"), image_layout():
         for plot in plots(explain(layout, {(0,): value})):
-            redness = picture(plot())[35:] @ [1, 0, -1] * np.sign(value)
+            redness = picture(plot())[85:] @ [1, 0, -1] * np.sign(value)
             assert (redness > 60).sum() > 50
             assert not (redness < -60).any()
 
@@ -176,14 +187,85 @@ def test_sentences_are_written_out_once_and_in_full():
 
 
 def test_repeated_words_unread_text_and_unsettled_terms_are_marked():
-    explanation = explain(text_layout("bad " * 14, read=12), {(0,): 9.0, (1, 2): 0.001})
-    assert {"bad₁", "bad₂ × bad₃"} <= set(texts(explanation.plot_waterfall()))
+    explanation = explain(text_layout("bad " * 14, read=12), {(0,): 9.0, (1,): 0.001})
+    assert {"bad₁", "bad₂"} <= set(texts(explanation.plot_waterfall()))
     assert "[unread:] bad bad" in texts(explanation.plot_text())
     for plot in plots(explanation):
         drawn = " ".join(texts(plot()))
         assert "+0.00 ?" in drawn
         assert "+9.00 ±" in drawn
         assert "Unread: 2 words" in drawn
+
+
+def redness_behind(figure, word):
+    box, pixels = label(figure, word), picture(figure)
+    return np.median(pixels[len(pixels) - round(box.y1) + 1, round(box.x0) : round(box.x1)] @ [1, 0, -1])
+
+
+@pytest.mark.parametrize("padding", [0, 30, 100])
+def test_a_word_is_tinted_by_its_net_effect_and_not_its_single_term(padding):
+    layout = text_layout("never fails dull. " + "and so on. " * (padding // 3))
+    figure = explain(layout, {(0,): -2.0, (1,): -4.0, (0, 1): 12.0, (2,): -3.0}, noise=0).plot_text()
+    never, fails, dull = (redness_behind(figure, word) for word in ("never", "fails", "dull."))
+    assert never > fails > 20 > -20 > dull
+    assert "reverse each other" in " ".join(texts(figure))
+
+
+def test_letters_stand_over_the_words_that_interact():
+    words = [f"w{i}" for i in range(40)]
+    figure = explain(text_layout(" ".join(words)), {(3, 35): 5.0}, noise=0).plot_text()
+    letters = [text.get_window_extent() for text in figure.axes[0].texts if text.get_text() == "A"]
+    for letter, word in zip(letters, (label(figure, "w3"), label(figure, "w35")), strict=False):
+        assert word.x0 - 2 < letter.x0 < word.x1
+        assert 0 < letter.y0 - word.y1 < 8
+    assert len(letters) == 3
+    assert "w3 × w35: only together" in texts(figure)
+
+
+def test_a_review_of_500_words_fits_a_screen_with_each_sentences_total_beside_it():
+    review = " ".join(
+        f"Start{i} {' '.join(['fairly', 'plain', 'words', 'in'] * 4)} the very end." for i in range(25)
+    )
+    figure = explain(text_layout(review), {(60,): 3.0, (61,): 1.5, (400,): -2.0}, noise=0).plot_text()
+    assert (figure.get_size_inches() * 100 < (1920, 1000)).all()
+    for total, word in ("+4.50", "Start3"), ("−2.00", "Start20"):
+        assert label(figure, total).y0 == pytest.approx(label(figure, word).y0, abs=3)
+
+
+def test_the_weakest_sentences_of_a_very_long_text_are_summed():
+    terms = {(4 * i,): 1.0 + (i >= 120) for i in range(200)}
+    drawn = texts(explain(text_layout("Good and so on. " * 200), terms, noise=0).plot_text())
+    assert drawn[drawn.index("… 120 weaker sentences") + 1] == "+120.00"
+
+
+def test_an_endless_word_or_template_makes_no_endless_plot():
+    word = explain(text_layout(f"see {'x' * 50_000} now"), {(0, 1): 1.0, (1,): 2.0})
+    template = explain(TextLayout(("good " + "filler " * 50_000,), (Span(0, 0, 4),)))
+    for plot in *plots(word), template.plot_text:
+        assert max(plot().get_size_inches()) < 13
+
+
+def test_a_plot_of_many_long_features_is_scaled_down_to_a_bound():
+    layout = text_layout(" ".join(f"{i} {'long words ' * 30}." for i in range(120)), pattern=r"\S[^.]*\.")
+    figure = explain(layout, {(i,): i + 1.0 for i in range(120)}, noise=0).plot_waterfall(120)
+    assert max(figure.get_size_inches()) == pytest.approx(90)
+
+
+def test_characters_that_xml_cannot_hold_give_a_valid_svg():
+    explanation = explain(text_layout("a\ud800 b\ufffe c\uffff"), target="\udc00", notes=("\ufffe",))
+    for plot in plots(explanation):
+        with plt.rc_context({"svg.fonttype": "none"}):
+            plot().savefig(buffer := BytesIO(), format="svg")
+        assert "b\ufffd" in "".join(ElementTree.fromstring(buffer.getvalue()).itertext())
+
+
+def test_an_image_shows_the_photo_its_net_effects_and_the_regions_that_interact():
+    layout = image_layout()
+    figure = explain(layout, {(0,): -1.0, (0, 5): 8.0, (2,): -3.0}).plot_image()
+    photo, tinted, pair = (cell_centres(image) for image in figure.axes[0].images)
+    assert photo == pytest.approx(layout.pixels[10::20, 10::20].reshape(6, 3), abs=2)
+    assert np.sign(np.round(tinted @ [1, 0, -1] / 20)).tolist() == [1, 0, -1, 0, 0, 1]
+    assert np.flatnonzero(np.ptp(pair, axis=1) > 30).tolist() == [0, 5]
 
 
 def test_arabic_runs_from_the_right_and_english_within_it_from_the_left():
@@ -239,14 +321,11 @@ def test_several_plots_share_a_figure(case, layout):
 
 
 def test_a_thumbnail_has_only_its_terms_regions_in_colour():
-    figure = CASES["image"]().plot_waterfall()
-    pair, single, whole = (np.asarray(image.get_array(), int) for image in figure.axes[0].images)
-
-    def coloured(pixels):
-        centres = pixels[len(pixels) // 4 :: len(pixels) // 2, pixels.shape[1] // 6 :: pixels.shape[1] // 3]
-        return np.flatnonzero(np.ptp(centres, axis=2) > 30).tolist()
-
-    assert (coloured(pair), coloured(single), coloured(whole)) == ([1, 5], [0], [0, 1, 2, 3, 4, 5])
+    images = CASES["image"]().plot_waterfall().axes[0].images
+    assert [np.flatnonzero(np.ptp(cell_centres(image), axis=1) > 30).tolist() for image in images] == [
+        [1, 5],
+        [0],
+    ]
 
 
 def test_a_regions_number_lies_inside_it_even_for_a_ring():

@@ -2,20 +2,22 @@
 
 from dataclasses import dataclass
 from statistics import fmean
-from textwrap import fill
 from typing import Any
 
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
-from mobius_explainer.breakdown import MAX_DISPLAY, ShownTerm
+from mobius_explainer.breakdown import MAX_DISPLAY
 from mobius_explainer.compare.baselines import BASELINES
 from mobius_explainer.compare.judge import MOSTLY_KEPT
 from mobius_explainer.explanation import Explanation
-from mobius_explainer.wording import count, number_format, one_line, r2_text
+from mobius_explainer.rows import Row
+from mobius_explainer.table import aligned, paragraphs
+from mobius_explainer.wording import count, number_format, r2_text
 from sparse_mobius import Spectrum
 from sparse_mobius.arrays import Floats
-lazy from mobius_explainer.plots.comparison import plot_comparison
+lazy from mobius_explainer.compare.plot import ROOM, ComparisonPlot
+lazy from mobius_explainer.plots.render import render
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,11 @@ class MethodResult:
     def fall(self) -> float:
         return fmean(self.falls.values())
 
+    def to_dict(self) -> dict[str, Any]:
+        figures = "calls", "seconds", "r2_uniform", "r2_near", "fall", "shapley_error"
+        lists = {"falls": list(map(list, self.falls.items())), "scores": self.scores.tolist()}
+        return {figure: getattr(self, figure) for figure in figures} | lists
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
@@ -54,6 +61,8 @@ class Comparison:
     evaluation_calls: int
     """The further calls that judged the methods, which count toward none of them."""
     exact_shapley: Floats | None
+    drawn: MethodResult | None = None
+    """The few terms of ours that the picture shows, judged like a method."""
 
     @property
     def baselines(self) -> list[MethodResult]:
@@ -61,7 +70,8 @@ class Comparison:
 
     def cells(self) -> list[list[str]]:
         """The table's header and rows."""
-        results = self.results.values()
+        ours, *others = self.results.values()
+        results = [ours, *filter(None, [self.drawn]), *others]
         fall_format = number_format(max(abs(result.fall) for result in results))
         columns = {
             "method": [result.name for result in results],
@@ -87,8 +97,9 @@ class Comparison:
             else f"Exact Shapley values would take 2^{self.explanation.spectrum.n} calls."
         )
         return [
-            f"R²: on the same {masks}. SHAP predicts its base value plus the kept features' scores, "
-            "and does not aim at R².",
+            f"R² in the table: on the same {masks}. SHAP predicts its base value plus the kept features' "
+            "scores, and does not aim at R².",
+            *["Drawn: only the few terms of ours that the picture shows."] * bool(self.drawn),
             f"Fall: the output's mean drop without the method's chosen {removed} "
             f"feature{'s' * (most > 1)}; higher is better.",
             shapley,
@@ -97,10 +108,10 @@ class Comparison:
             f"Judging took {count(self.evaluation_calls, 'more call')}, shared by all.",
         ]
 
-    def largest_interaction(self, max_display: int = MAX_DISPLAY) -> ShownTerm | None:
+    def largest_interaction(self, max_display: int = MAX_DISPLAY) -> Row | None:
         """Of the terms shown that the calls settle."""
-        terms = self.explanation.breakdown(max_display).terms
-        return next((term for term in terms if len(term.features) > 1 and term.settled), None)
+        terms = self.explanation.breakdown(max_display).interactions
+        return next((term for term in terms if term.settled), None)
 
     def finding(self, max_display: int = MAX_DISPLAY) -> str:
         """What one score a feature leaves out."""
@@ -111,31 +122,41 @@ class Comparison:
         shares = ", ".join(f"{shown.names[i]} {shown.number(scores[i])}" for i in term.features)
         alone = [f"{shown.names[i]} {shown.number(singles[i,])}" for i in term.features if (i,) in singles]
         return (
-            f"The largest interaction is {term.name}, {shown.number(term.value)}"
+            f"The largest interaction is {term.name}, {shown.number(term.value)} ({term.note})"
             + (f", on top of the single terms {', '.join(alone)}" if alone else "")
             + f". SHAP has no score for it: Partition folds it into {shares}."
         )
 
     def table(self, max_display: int = MAX_DISPLAY) -> str:
         """What `print` shows."""
-        cells, model = self.cells(), one_line(self.explanation.model)
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        header, *rows = (
-            "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=True)])
-            for name, *rest in cells
-        )
-        title = self.explanation.breakdown(max_display).quantity + (f", by {model}" if model else "")
-        finding, *notes = (fill(text, 79) for text in (self.finding(max_display), *self.notes()))
+        shown = self.explanation.breakdown(max_display)
+        header, *rows = aligned(self.cells(), words=0)
         budget = f"Each method may make {count(self.budget, 'call')}."
-        return "\n".join([title, budget, "", header, "-" * len(header), *rows, "", finding, "", *notes])
+        blocks = (
+            paragraphs(shown.headline, shown.why, shown.flip),
+            paragraphs(shown.quantity + f", by {shown.model}" * bool(shown.model), budget),
+            [header, "-" * len(header), *rows],
+            paragraphs(self.finding(max_display)),
+            paragraphs(*self.notes()),
+        )
+        return "\n\n".join(map("\n".join, blocks))
 
     def plot(self, max_display: int = MAX_DISPLAY, ax: Axes | None = None) -> Figure | Axes:
         """SHAP's scores beside our terms, on one scale, above the table."""
-        return plot_comparison(self, max_display, ax)
+        largest = self.largest_interaction(max_display)
+        plot = ComparisonPlot(
+            shown=self.explanation.breakdown(max_display),
+            scores={result.name: result.scores for result in self.baselines},
+            most=max_display,
+            highlighted=largest.features if largest else (),
+            finding=self.finding(max_display),
+            cells=self.cells(),
+            notes=self.notes(),
+        )
+        return render(plot.draw, ROOM, ax)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, as plain JSON values. `explanation.to_dict()` has our terms."""
-        figures = "calls", "seconds", "r2_uniform", "r2_near", "fall", "shapley_error"
         return {
             "features": self.explanation.features,
             "target": self.explanation.target,
@@ -144,11 +165,8 @@ class Comparison:
             "budget": self.budget,
             "evaluation_calls": self.evaluation_calls,
             "exact_shapley": None if self.exact_shapley is None else self.exact_shapley.tolist(),
-            "methods": {
-                name: {figure: getattr(result, figure) for figure in figures}
-                | {"falls": list(map(list, result.falls.items())), "scores": result.scores.tolist()}
-                for name, result in self.results.items()
-            },
+            "methods": {name: result.to_dict() for name, result in self.results.items()},
+            "drawn": self.drawn and self.drawn.to_dict(),
         }
 
     def __repr__(self) -> str:

@@ -9,13 +9,13 @@ from heapq import nlargest
 from itertools import groupby
 from statistics import fmean
 
-from mobius_explainer.breakdown import ShownTerm, term_name
 from mobius_explainer.datasets.findings import Blamed, Findings, Mistake, Recurring
 from mobius_explainer.datasets.labels import match_labels
 from mobius_explainer.datasets.results import Explanations
 from mobius_explainer.datasets.rows import as_label
 from mobius_explainer.datasets.store import Manifest
 from mobius_explainer.explanation import Explanation
+from mobius_explainer.rows import Row, term_name
 from mobius_explainer.wording import count, one_line
 from mobius_models.layout import TextLayout
 from mobius_models.scales import find_target
@@ -39,7 +39,7 @@ class _Tally:
         self._database.execute("CREATE TABLE terms (toward, key, size, name, row, value)")
         weakref.finalize(self, self._database.close)
 
-    def add(self, row: int, explanation: Explanation, terms: list[ShownTerm], sign: int, toward: str) -> None:
+    def add(self, row: int, explanation: Explanation, terms: list[Row], sign: int, toward: str) -> None:
         layout = explanation.layout
         if not isinstance(layout, TextLayout):
             return  # one image's regions are not another's

@@ -1,28 +1,28 @@
 """The heading and the small print that every plot of an explanation carries."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from mobius_explainer.breakdown import LEVEL, Breakdown, term_name
+from mobius_explainer.breakdown import UNSETTLED_NOTE, Breakdown
 from mobius_explainer.plots.sheet import Sheet
 from mobius_explainer.plots.style import BODY, LOWERS, MUTED, RAISES, SMALL, TITLE
-from mobius_explainer.wording import typeset
+from mobius_explainer.result import LEVEL
+from mobius_explainer.rows import UNSETTLED_MARK
+from mobius_explainer.wording import shortened, typeset
 
-LEAST_CAPTION = 300.0
-WIDEST_NAME = 120.0
+LEAST_CAPTION = 400.0
+WIDEST_NAME = 130.0
 
 
-def with_short_names(
-    sheet: Sheet, shown: Breakdown, drawn: Sequence[int]
-) -> tuple[Breakdown, dict[str, str]]:
-    """Long features, such as sentences, go by a number. The key has each in full, once."""
+def short_names(
+    sheet: Sheet, shown: Breakdown, drawn: Sequence[int], opening: int = 0
+) -> tuple[list[str], dict[str, str]]:
+    """Long features, such as sentences, go by a number and their opening. The key has each in full."""
     long = [feature for feature in drawn if sheet.measure(shown.names[feature]) > WIDEST_NAME]
-    tags = {feature: f"[{feature + 1}]" for feature in (drawn if 3 * len(long) > len(drawn) else long)}
-    names = [tags.get(feature, name) for feature, name in enumerate(shown.names)]
-    terms = [replace(term, name=term_name(term.features, names)) for term in shown.terms]
-    return replace(shown, names=names, terms=terms), {
-        tag: shown.names[feature] for feature, tag in tags.items()
-    }
+    names, key = list(shown.names), {}
+    for feature in drawn if 3 * len(long) > len(drawn) else long:
+        tag, name = f"[{feature + 1}]", names[feature]
+        names[feature], key[tag] = f"{tag} {shortened(name, opening)}" if opening else tag, name
+    return names, key
 
 
 def draw_key(sheet: Sheet, key: dict[str, str]) -> None:
@@ -34,31 +34,34 @@ def draw_key(sheet: Sheet, key: dict[str, str]) -> None:
         top = sheet.lines(indent, top, sheet.wrap(name, width - indent, size), size) + 2
 
 
-def heading(sheet: Sheet, shown: Breakdown) -> float:
-    """What is explained, and the key to the colours. Returns where the plot may start."""
-    bottom = sheet.paragraph(0, shown.quantity, sheet.room - 110, TITLE)
-    x = sheet.width + 14
-    for color, word in (RAISES, "raises"), (LOWERS, "lowers"):
-        sheet.box((x, 5), (6, 6), color, bend=1.5)
-        sheet.text(x + 9, 8, word, SMALL, MUTED)
-        x += sheet.measure(word, SMALL) + 18
-    return bottom + 9
+def heading(sheet: Sheet, shown: Breakdown, *, tinted: bool = False) -> float:
+    """What the model said and why, and the key to the colours. Returns where the plot may start."""
+    top = sheet.paragraph(0, typeset(shown.headline), sheet.room, TITLE) + 2
+    top = sheet.paragraph(top, shown.why, sheet.room)
+    top = sheet.paragraph(top, shown.flip, sheet.room) + 7
+    x = 0.0
+    for color, text in zip((RAISES, LOWERS), shown.legend, strict=True):
+        sheet.box((x, top + 2), (6, 6), color, bend=1.5)
+        sheet.lines(x + 9, top, [text], SMALL, MUTED)
+        x += sheet.measure(text, SMALL) + 19
+    meaning = f"Values: {shown.quantity}."
+    if tinted and not shown.shapley:
+        meaning = f"Tint: net effect, with interactions. {meaning}"
+    if x + sheet.measure(meaning, SMALL) > sheet.room:
+        x, top = 0, sheet.height + 1
+    return sheet.lines(x, top, sheet.wrap(meaning, sheet.room - x, SMALL), SMALL, MUTED) + 9
 
 
 def sum_line(sheet: Sheet, shown: Breakdown) -> None:
-    """For plots that have no place of their own for the constant and the remainder."""
-    parts = [(shown.constant_name, shown.constant), ("terms", sum(term.value for term in shown.terms))]
-    parts += [("remainder", shown.remainder)] * bool(shown.remainder)
-    line = ", ".join(f"{name} {typeset(shown.number(value))}" for name, value in parts)
-    line = f"Prediction {typeset(shown.number(shown.prediction))} = {line}"
-    sheet.paragraph(sheet.height + 10, line, sheet.room, BODY - 1)
+    """For plots that have no rows for the base value and the prediction."""
+    steps = ", ".join(f"{row.name} {shown.number(row.value)}" for row in [shown.rows[0], *shown.sums])
+    line = f"Prediction {shown.number(shown.prediction)} = {steps}"
+    sheet.paragraph(sheet.height + 10, typeset(line), sheet.room, BODY - 1)
 
 
 def small_print(sheet: Sheet, shown: Breakdown) -> None:
     """How far to trust what is drawn."""
-    sentences = [shown.trust]
-    if any(term.interval for term in shown.terms):
-        sentences.append(f"± gives {LEVEL:.0%} intervals.")
-    width = max(sheet.width, LEAST_CAPTION)
-    top = sheet.paragraph(sheet.height + 7, " ".join(sentences), width, SMALL, MUTED)
-    sheet.paragraph(top, " ".join(shown.notes), width, SMALL, MUTED)
+    drawn = "\n".join(words.text for words in sheet.words)
+    notes = [note for note in shown.notes if note != UNSETTLED_NOTE or f" {UNSETTLED_MARK}" in drawn]
+    text = " ".join([typeset(shown.trust), f"± gives {LEVEL:.0%} intervals." * ("±" in drawn), *notes])
+    sheet.paragraph(sheet.height + 8, text, max(sheet.width, min(LEAST_CAPTION, sheet.room)), SMALL, MUTED)

@@ -1,17 +1,18 @@
 """Running text broken into lines, with the place of every word."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
-from mobius_explainer.passages import Passage, passages, right_to_left
-from mobius_explainer.plots.sheet import Sheet
-from mobius_models.layout import TextLayout
+from mobius_explainer.passages import Passage, right_to_left
+from mobius_explainer.plots.sheet import Sheet, break_lines
+from mobius_explainer.wording import LONGEST_NAME, one_line, shortened
 
 MOST_UNREAD = 240
 """Characters of unread text that are drawn. It may be a book."""
-CHIP_PAD = 2.5
+PAD = 1.2
+LINE_BREAK_TAG = re.compile(r"<br ?/?>", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -34,74 +35,56 @@ class Run:
 
 
 def flow(
-    sheet: Sheet, layout: TextLayout, marked: Mapping[int, float], width: float, size: float
+    sheet: Sheet, passages: Sequence[Passage], marked: Mapping[int, float], width: float, size: float
 ) -> list[list[Run]]:
-    """Lines of runs; an empty line parts a pair. `marked` gives the least width of each marked feature."""
-    lines: list[list[Run]] = []
-    for part in passages(layout):
-        reverse = bool(right_to_left("".join(passage.text for passage in part)))
-        broken = _break_lines(list(_words(sheet, part, marked, width, size, reverse)), width)
-        longest = max((sum(run.space + run.width for run in line) for line in broken), default=0.0)
-        lines += [[]] * bool(lines) + [_place(line, reverse, longest) for line in broken]
-    return lines
+    """Lines of runs. `marked` gives the least width of each feature that needs a place of its own."""
+    reverse = bool(right_to_left("".join(passage.text for passage in passages)))
+    words = _words(sheet, passages, marked, width, size, reverse)
+    lines = [_joined(line) for line in break_lines(words, lambda run: (run.space, run.width), width)]
+    longest = max((sum(run.space + run.width for run in line) for line in lines), default=0.0)
+    return [_place(line, reverse, longest) for line in lines]
 
 
 def _words(
-    sheet: Sheet, part: list[Passage], marked: Mapping[int, float], width: float, size: float, reverse: bool
-) -> Iterator[Run | None]:
-    """A run for each word, and None for each line break."""
-    space, gap, last = sheet.measure(" ", size), 0.0, reverse
-    for passage in part:
-        feature = passage.feature if passage.feature in marked else None
-        text = _shortened(passage.text) if passage.unread else passage.text
-        least = 0.0
-        if feature is not None:
-            least, text = marked[feature], text if text.strip() else "␣"
-        for token in re.findall(r"\s+|\S+", text):
+    sheet: Sheet,
+    passages: Sequence[Passage],
+    marked: Mapping[int, float],
+    width: float,
+    size: float,
+    reverse: bool,
+) -> Iterator[Run]:
+    space, gap = sheet.measure(" ", size), 0.0
+    for text, feature, unread in passages:
+        if unread:
+            text = f" [unread:] {shortened(one_line(text), MOST_UNREAD)} "
+        elif feature is None:
+            text = LINE_BREAK_TAG.sub(" ", text)
+        feature = feature if feature in marked else None
+        least, pad = (0.0, 0.0) if feature is None else (marked[feature], 2 * PAD)
+        for token in re.findall(
+            r"\s+|\S+", shortened(text if text.strip() or not pad else "␣", 4 * LONGEST_NAME)
+        ):
             if token.isspace():
                 gap = space
-                if "\n" in token:
-                    yield None
                 continue
             direction = right_to_left(token)
-            last = last if direction is None else direction
-            for word in sheet.split_word(token, width - 4 * CHIP_PAD, size):
-                needed = sheet.measure(word, size) + (0 if feature is None else 2 * CHIP_PAD)
-                yield Run(word, max(needed, least), gap, feature, passage.unread, last)
+            reverse = reverse if direction is None else direction
+            for word in sheet.split_word(token, width - pad, size):
+                yield Run(word, max(sheet.measure(word, size) + pad, least), gap, feature, unread, reverse)
                 gap = least = 0.0
 
 
-def _shortened(unread: str) -> str:
-    head = " ".join(unread.split())
-    if len(head) > MOST_UNREAD:
-        head = head[:MOST_UNREAD].rsplit(maxsplit=1)[0] + " […]"
-    return f" [unread:] {head} "
-
-
-def _break_lines(words: list[Run | None], width: float) -> list[list[Run]]:
-    """Fill lines, joining neighbours that look alike, as drawing costs by the run."""
-    lines: list[list[Run]] = [[]]
-    used = 0.0
-    for word in words:
-        if word is None or used + word.space + word.width > width:
-            lines.append([])
-            used = 0.0
-        if word is None:
-            continue
-        line = lines[-1]
-        word.space *= bool(line)
-        used += word.space + word.width
-        if line and (line[-1].feature, line[-1].unread, line[-1].reverse) == (
-            word.feature,
-            word.unread,
-            word.reverse,
-        ):
-            line[-1].text += " " * bool(word.space) + word.text
-            line[-1].width += word.space + word.width - (0 if word.feature is None else 2 * CHIP_PAD)
-            used -= 0 if word.feature is None else 2 * CHIP_PAD
-        else:
-            line.append(word)
-    return [line for line in lines if line]
+def _joined(line: list[Run]) -> list[Run]:
+    """Neighbours that look alike become one run, as drawing costs by the run."""
+    runs = []
+    line[0].space = 0.0
+    for _, (first, *others) in groupby(line, lambda run: (run.feature, run.unread, run.reverse)):
+        pad = 0 if first.feature is None else 2 * PAD
+        text = first.text + "".join(" " * bool(run.space) + run.text for run in others)
+        runs.append(
+            replace(first, text=text, width=first.width + sum(r.space + r.width - pad for r in others))
+        )
+    return runs
 
 
 def _place(line: list[Run], reverse: bool, width: float) -> list[Run]:

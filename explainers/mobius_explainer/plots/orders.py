@@ -1,108 +1,151 @@
 """The input, "=", and one column a term, grouped by order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from math import copysign
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mobius_explainer.breakdown import Breakdown, ShownTerm
-from mobius_explainer.plots.captions import draw_key, heading, small_print, with_short_names
-from mobius_explainer.plots.columns import MOST_STACKED, Face, faces_for
+from mobius_explainer.breakdown import Breakdown
+from mobius_explainer.plots.captions import draw_key, heading, short_names, small_print
+from mobius_explainer.plots.pictures import Pixels, Thumbnails, fitted_size
 from mobius_explainer.plots.render import render
-from mobius_explainer.plots.sheet import Sheet
+from mobius_explainer.plots.sheet import NONE, Point, Sheet, break_lines
 from mobius_explainer.plots.style import (
     BODY,
     INK,
     LEADING,
     MUTED,
+    RULE,
     SMALL,
-    Color,
+    WASH,
     reach_text,
     sign_color,
+    tint,
     value_text,
 )
-from mobius_explainer.wording import typeset
-from mobius_models.layout import Layout
+from mobius_explainer.rows import Row
+from mobius_explainer.wording import count
+from mobius_models.layout import ImageLayout
 
-ROOM = 760.0
-GAP, GROUP_GAP, EQUALS = 4.0, 11.0, 24.0
+ROOM = 780.0
+GAP, GROUP_GAP, EQUALS, PAD = 4.0, 11.0, 24.0, 3.0
+SLOT, THUMBNAIL, LEAST_WIDTH = BODY * LEADING + 3, 72.0, 42.0
+MOST_STACKED = 16
+"""With more words than this, a column holds only its term's words."""
 ORDERS = ("0th order", "1st order", "2nd order", "3rd order and higher")
 
 
 @dataclass
 class Column:
-    face: Face
-    value: str
-    under: str
-    group: str
-    color: Color = INK
+    row: Row
+    face: Sequence[str] | Pixels
+    """A thumbnail, or words from the top down. An empty word stands for one that is not in the term."""
+    group: str = ""
+    gap: float = GAP
     width: float = 0.0
     x: float = 0.0
 
 
-def plot_orders(layout: Layout, shown: Breakdown, ax: Axes | None) -> Figure | Axes:
-    return render(lambda sheet: draw_orders(sheet, layout, shown), ROOM, ax)
+def plot_orders(shown: Breakdown, ax: Axes | None) -> Figure | Axes:
+    return render(lambda sheet: draw_orders(sheet, shown), ROOM, ax)
 
 
-def draw_orders(sheet: Sheet, layout: Layout, shown: Breakdown) -> None:
+def draw_orders(sheet: Sheet, shown: Breakdown) -> None:
     n = len(shown.names)
-    shown, key = with_short_names(sheet, shown, range(n) if n <= MOST_STACKED else shown.features)
-    faces = faces_for(sheet, layout, shown)
+    names, key = short_names(sheet, shown, range(n) if n <= MOST_STACKED else shown.features)
+    whole, *columns = _columns(shown, names)
+    for before, column in zip([whole, whole, *columns], [whole, *columns], strict=False):
+        column.gap = GAP if before.group == column.group else GROUP_GAP
+        labels = sheet.measure(value_text(column.row, shown)), sheet.widest(_under(column.row, shown), SMALL)
+        column.width = max(_face_size(sheet, column)[0], max(labels) + 2, LEAST_WIDTH)
 
-    def term_column(term: ShownTerm) -> Column:
-        group, color = ORDERS[min(len(term.features), 3)], sign_color(term.value)
-        return Column(faces.term(term), value_text(term, shown), reach_text(term, shown), group, color)
-
-    whole = Column(faces.whole(), typeset(shown.number(shown.prediction)), "prediction", "")
-    columns = [Column(faces.empty(), typeset(shown.number(shown.constant)), shown.constant_name, ORDERS[0])]
-    columns += map(term_column, sorted(shown.terms, key=lambda term: len(term.features)))
-    if shown.remainder:
-        columns.append(Column(faces.rest(), typeset(shown.number(shown.remainder)), "remainder", "", MUTED))
-    for column in whole, *columns:
-        labels = max(sheet.measure(column.value), sheet.measure(column.under, SMALL))
-        column.width = max(column.face.width, labels + 2, 42 if column.group else 0)
-
-    top = heading(sheet, shown)
-    for place, row in enumerate(_balanced_rows(columns, whole.width + EQUALS, sheet.room)):
-        drawn = row if place else [whole, *row]
-        height = max(column.face.height for column in drawn)
-        sheet.text(whole.width + EQUALS / 2, top + height / 2, "+" if place else "=", 14, align="center")
-        bottom = max(_draw_column(sheet, column, top, height) for column in drawn)
-        for group, members in groupby(row, lambda column: column.group):
+    top, left = heading(sheet, shown), whole.width + EQUALS
+    for place, line in enumerate(_balanced_lines(columns, sheet.room - left)):
+        x = left - line[0].gap
+        for column in line:
+            column.x = x + column.gap
+            x = column.x + column.width
+        drawn = line if place else [whole, *line]
+        height = max(_face_size(sheet, column)[1] for column in drawn)
+        sheet.text(left - EQUALS / 2, top + height / 2, "+" if place else "=", 14, align="center")
+        for column in drawn:
+            _draw_column(sheet, column, shown, top, height)
+        bottom = sheet.height + 1
+        for group, members in groupby(line, lambda column: column.group):
             if group:
-                _draw_bracket(sheet, list(members), bottom + 1)
+                _draw_bracket(sheet, list(members), bottom)
         top = sheet.height + 12
     draw_key(sheet, key)
     small_print(sheet, shown)
 
 
-def _balanced_rows(columns: list[Column], left: float, right: float) -> list[list[Column]]:
-    """As few rows as fit, of about equal length."""
-    fewest = len(_rows(columns, left, right))
-    while right > left and len(_rows(columns, left, right - 20)) == fewest:
-        right -= 20
-    return _rows(columns, left, right)
+def _columns(shown: Breakdown, names: list[str]) -> list[Column]:
+    """The prediction, and then what it is the sum of."""
+    thumbnails = Thumbnails(shown.layout) if isinstance(shown.layout, ImageLayout) else None
+
+    def column(row: Row) -> Column:
+        face: Sequence[str] | Pixels = [names[feature] for feature in row.features]
+        if thumbnails:
+            face = thumbnails.lit(row.features, sign_color(row.value))
+        elif len(names) <= MOST_STACKED:
+            face = [name * (feature in row.features) for feature, name in enumerate(names)]
+        return Column(row, face, ORDERS[min(len(row.features), 3)])
+
+    words = names if len(names) <= MOST_STACKED else ["all", count(len(names), shown.noun)]
+    return [
+        Column(shown.rows[-1], thumbnails.whole if thumbnails else words),
+        *map(column, [shown.rows[0], *sorted(shown.terms, key=lambda term: len(term.features))]),
+        *(Column(row, ["…"]) for row in shown.rest),
+    ]
 
 
-def _rows(columns: list[Column], left: float, right: float) -> list[list[Column]]:
-    rows: list[list[Column]] = []
-    for before, column in zip([None, *columns], columns, strict=False):
-        if before:
-            column.x = before.x + before.width + (GAP if before.group == column.group else GROUP_GAP)
-        if not before or column.x + column.width > right:
-            column.x = left
-            rows.append([])
-        rows[-1].append(column)
-    return rows
+def _under(row: Row, shown: Breakdown) -> list[str]:
+    """The small print under a value."""
+    if row.features:
+        return list(filter(None, [reach_text(row, shown), row.kind or row.note]))
+    return row.name.rsplit(" ", 1) if row in shown.rest else [row.name]
 
 
-def _draw_column(sheet: Sheet, column: Column, top: float, height: float) -> float:
-    column.face.draw((column.x, top), (column.width, height))
-    middle = column.x + column.width / 2
-    bottom = sheet.lines(middle, top + height + 3, [column.value], BODY, column.color, "center")
-    sheet.lines(middle, bottom - 1, [column.under], SMALL, MUTED, "center")
-    return bottom + SMALL * LEADING
+def _face_size(sheet: Sheet, column: Column) -> Point:
+    if isinstance(column.face, Sequence):
+        return sheet.widest(column.face) + 3 * PAD + 1, len(column.face) * SLOT + PAD
+    return fitted_size(column.face, THUMBNAIL)
+
+
+def _balanced_lines(columns: list[Column], room: float) -> list[list[Column]]:
+    """As few lines as fit, of about equal length."""
+
+    def lines(room: float) -> list[list[Column]]:
+        return break_lines(columns, lambda column: (column.gap, column.width), room)
+
+    fewest = len(lines(room))
+    while room > 0 and len(lines(room - 20)) == fewest:
+        room -= 20
+    return lines(room)
+
+
+def _draw_column(sheet: Sheet, column: Column, shown: Breakdown, top: float, height: float) -> None:
+    row, middle, size = column.row, column.x + column.width / 2, _face_size(sheet, column)
+    color, start = sign_color(row.value) if row.features else INK, top + (height - size[1]) / 2
+    if isinstance(column.face, Sequence):
+        sheet.box((column.x, top), (column.width, height), WASH, NONE if column.x else MUTED, bend=4)
+        for place, word in enumerate(column.face):
+            y = start + PAD / 2 + (place + 0.5) * SLOT
+            if not word:
+                sheet.line([(middle - 4, y), (middle + 4, y)], RULE, 1.2)
+            elif row.features:
+                share = row.value / abs(shown.terms[0].value)
+                ground = (tint(0.75 * share + copysign(0.25, share)), NONE) if row.settled else (NONE, color)
+                chip = (column.width - 4, SLOT - 2)
+                sheet.box((column.x + 2, y - chip[1] / 2), chip, *ground, dashed=not row.settled)
+            sheet.text(middle, y, word, align="center")
+    else:
+        sheet.picture((middle - size[0] / 2, start), size, column.face)
+    bottom = sheet.lines(middle, top + height + 3, [value_text(row, shown)], BODY, color, "center")
+    sheet.lines(middle, bottom - 1, _under(row, shown), SMALL, MUTED, "center")
 
 
 def _draw_bracket(sheet: Sheet, members: list[Column], top: float) -> None:

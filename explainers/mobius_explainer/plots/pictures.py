@@ -10,18 +10,21 @@ from mobius_models.layout import ImageLayout
 from sparse_mobius.arrays import Term
 
 Pixels = NDArray[np.uint8]
-THUMBNAIL_PIXELS = 160
 
 
-def fitted_size(layout: ImageLayout, side: float) -> Point:
-    height, width = layout.regions.shape
+def fitted_size(pixels: Pixels, side: float) -> Point:
+    height, width, _ = pixels.shape
     return side * width / max(height, width), side * height / max(height, width)
 
 
-def faded(pixels: Pixels, strength: float) -> Pixels:
-    """Grey, and lighter as `strength` goes from 0 to 1."""
-    grey = pixels @ np.array([0.3, 0.59, 0.11], np.float32)
-    return np.asarray(grey + strength * (245 - grey), np.uint8)[..., None].repeat(3, axis=2)
+def blended(
+    pixels: Pixels, other: NDArray[np.floating] | float, share: NDArray[np.floating] | float
+) -> Pixels:
+    return np.asarray(pixels + share * (other - pixels.astype(float)), np.uint8)
+
+
+def grey(pixels: Pixels) -> NDArray[np.float64]:
+    return pixels @ np.array([[0.3], [0.59], [0.11]])
 
 
 def rgb(color: str) -> NDArray[np.float64]:
@@ -29,13 +32,13 @@ def rgb(color: str) -> NDArray[np.float64]:
 
 
 class Thumbnails:
-    def __init__(self, layout: ImageLayout) -> None:
-        self._layout = resized(layout, THUMBNAIL_PIXELS)
+    def __init__(self, layout: ImageLayout, side: int = 160) -> None:
+        self._layout = resized(layout, side)
         self.whole = self._layout.pixels
-        self.empty = faded(self.whole, 0.72)
+        self.empty = blended(blended(self.whole, grey(self.whole), 1.0), 245.0, 0.62)
 
     def lit(self, features: Term, color: str) -> Pixels:
-        """The picture with only these regions lit, each outlined."""
+        """The picture with only these regions in colour, each outlined."""
         regions = np.where(np.isin(self._layout.regions, features), self._layout.regions, -1)
         pixels = np.where(regions[..., None] >= 0, self.whole, self.empty)
         pixels[edges(regions)] = rgb(color)

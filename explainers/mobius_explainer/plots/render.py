@@ -18,6 +18,8 @@ from mobius_explainer.plots.style import INK, PAPER, Color
 MARGIN = 8.0
 LEAST_ROOM = 320.0
 MOST_ZOOM, LEGIBLE_ZOOM = 1.25, 0.85
+MOST_INCHES = 90.0
+"""A larger plot is scaled down to this. 300 rows of single words fit."""
 
 
 class ShownOnce(Figure):
@@ -38,7 +40,8 @@ def render(draw: Callable[[Sheet], None], room: float, ax: Axes | None) -> Figur
     if ax is None:
         sheet = laid_out(room)
         width, height = sheet.width + 2 * MARGIN, sheet.height + 2 * MARGIN
-        figure = plt.figure(figsize=(width / 72, height / 72), layout="none", FigureClass=ShownOnce)
+        inch = max(72, width / MOST_INCHES, height / MOST_INCHES)
+        figure = plt.figure(figsize=(width / inch, height / inch), layout="none", FigureClass=ShownOnce)
         _paint(sheet, figure.add_axes((0, 0, 1, 1)), width, height)
         return figure
     if not isinstance(ax, Axes):

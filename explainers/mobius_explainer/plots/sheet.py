@@ -1,7 +1,7 @@
 """Sheet: what a plot consists of, measured in points from the top left, before matplotlib draws it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -57,18 +57,9 @@ class Sheet:
 
     def wrap(self, text: str, width: float, size: float = BODY) -> list[str]:
         """Lines that fit the width. Nothing is cut short: a word too long for a line goes on in the next."""
-        lines: list[str] = []
-        used = width
-        for word in text.split():
-            for place, part in enumerate(self.split_word(word, width, size)):
-                needed = self.measure(" ", size) + self.measure(part, size)
-                if not place and lines and used + needed <= width + 1e-6:
-                    lines[-1] += " " + part
-                    used += needed
-                else:
-                    lines.append(part)
-                    used = self.measure(part, size)
-        return lines
+        parts = [part for word in text.split() for part in self.split_word(word, width, size)]
+        space = self.measure(" ", size)
+        return list(map(" ".join, break_lines(parts, lambda part: (space, self.measure(part, size)), width)))
 
     def split_word(self, word: str, width: float, size: float = BODY) -> list[str]:
         if self.measure(word, size) <= width + 1e-6:
@@ -150,6 +141,13 @@ class Sheet:
     def dot(self, centre: Point, radius: float, fill: Color, edge: Color = NONE) -> None:
         self.shape(Path.circle(centre, radius), fill, edge)
 
+    def badge(self, centre: Point, text: str, size: float, fill: Color, ink: Color = "white") -> None:
+        """A few characters on a round ground, legible over anything."""
+        height = 1.4 * size
+        width = max(self.measure(text, size) + size / 2, height)
+        self.box((centre[0] - width / 2, centre[1] - height / 2), (width, height), fill, bend=height / 2)
+        self.text(*centre, text, size, ink, "center")
+
     def picture(self, corner: Point, size: Point, pixels: NDArray[np.uint8]) -> None:
         (x, y), (width, height) = corner, size
         self.pictures.append(Picture(pixels, (x, x + width, y + height, y)))
@@ -157,6 +155,20 @@ class Sheet:
 
     def _grow(self, x: float, y: float) -> None:
         self.width, self.height = max(self.width, x), max(self.height, y)
+
+
+def break_lines[T](items: Iterable[T], size: Callable[[T], Point], room: float) -> list[list[T]]:
+    """Fill one line after another. `size` gives the gap before an item, and its width."""
+    lines: list[list[T]] = []
+    used = 0.0
+    for item in items:
+        gap, width = size(item)
+        used += gap + width
+        if not lines or used > room + 1e-6:
+            lines.append([])
+            used = width
+        lines[-1].append(item)
+    return lines
 
 
 def rounded(points: Sequence[Point], bend: float) -> Path:

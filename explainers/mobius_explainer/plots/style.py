@@ -2,7 +2,8 @@
 
 from matplotlib.colors import to_rgb
 
-from mobius_explainer.breakdown import Breakdown, ShownTerm
+from mobius_explainer.breakdown import Breakdown
+from mobius_explainer.rows import Row
 from mobius_explainer.wording import typeset
 
 Color = str | tuple[float, float, float, float]
@@ -16,7 +17,7 @@ MUTED = "#6b7280"
 RULE = (0.5, 0.53, 0.58, 0.45)
 WASH = (0.5, 0.53, 0.58, 0.09)
 
-TITLE, BODY, SMALL = 11.0, 9.5, 7.5
+TITLE, BODY, SMALL = 13.0, 9.5, 7.5
 LEADING = 1.35
 
 
@@ -24,21 +25,17 @@ def sign_color(value: float) -> str:
     return RAISES if value > 0 else LOWERS
 
 
-def tint(term: ShownTerm, shown: Breakdown) -> Color:
-    """A ground for words, deeper for a larger term, on which ink stays legible."""
-    return (*to_rgb(sign_color(term.value)), 0.14 + 0.4 * abs(term.value / shown.terms[0].value))
+def tint(share: float) -> Color:
+    """A ground on which ink stays legible, for an effect from −1 to 1."""
+    return (*to_rgb(sign_color(share)), 0.58 * abs(share))
 
 
-def value_text(term: ShownTerm, shown: Breakdown) -> str:
-    return typeset(shown.marked(term))
+def value_text(row: Row, shown: Breakdown) -> str:
+    return typeset(shown.marked(row))
 
 
-def reach_text(term: ShownTerm, shown: Breakdown) -> str:
+def reach_text(row: Row, shown: Breakdown) -> str:
     """The interval as ± its longer side, or nothing for an exact result."""
-    if term.interval is None:
+    if row.interval is None:
         return ""
-    return "±" + typeset(shown.number(max(abs(end - term.value) for end in term.interval))[1:])
-
-
-def value_and_reach(term: ShownTerm, shown: Breakdown) -> str:
-    return f"{value_text(term, shown)} {reach_text(term, shown)}".rstrip()
+    return "±" + typeset(shown.number(max(abs(end - row.value) for end in row.interval))[1:])

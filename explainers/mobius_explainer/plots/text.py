@@ -1,15 +1,18 @@
-"""The running text, coloured by single words, with an arc for each interaction.
+"""The running text, tinted by net effect.
 
-Arcs keep to lanes above the lines, and to the left margin between lines, so none crosses a word.
+A text of one line has its terms drawn under their words. In a longer one, letters mark the words that
+interact. A long one is read by sentence, each with its total.
 """
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, groupby
+from string import ascii_uppercase
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mobius_explainer.breakdown import Breakdown, ShownTerm
+from mobius_explainer.breakdown import Breakdown
+from mobius_explainer.passages import Passage, passages
 from mobius_explainer.plots.captions import heading, small_print, sum_line
 from mobius_explainer.plots.flow import Run, flow
 from mobius_explainer.plots.render import render
@@ -19,200 +22,172 @@ from mobius_explainer.plots.style import (
     INK,
     LEADING,
     MUTED,
-    PAPER,
     RULE,
     SMALL,
+    WASH,
+    reach_text,
     sign_color,
     tint,
-    value_and_reach,
+    value_text,
 )
+from mobius_explainer.rows import Row, term_name
+from mobius_explainer.wording import count, shortened, typeset
 from mobius_models.layout import TextLayout
 
-ROOM = 560.0
-LARGE, LARGE_UP_TO = 13.0, 160
-SPREADS = (48.0, 32.0, 16.0, 0.0)
-LANE, LABELLED_LANE, MARGIN_LANE, LEG, BEND = 5.0, 13.0, 5.0, 5.0, 6.0
-
-
-@dataclass(eq=False)
-class Bridge:
-    """The part of an arc that lies above one line."""
-
-    term: ShownTerm
-    label: str
-    margin: float | None
-    """Where it joins the margin, if the term has words on other lines."""
-    legs: list[float] = field(default_factory=list)
-    rise: float = 0.0
-    y: float = 0.0
-
-    @property
-    def ends(self) -> Point:
-        return min(self.legs) if self.margin is None else self.margin, max(self.legs)
+ROOM, WIDE_ROOM, WIDE_FROM = 620.0, 900.0, 1200
+"""A text of more than `WIDE_FROM` characters gets the wider room, and so fits a screen."""
+LARGE, MEDIUM, LETTER = 13.0, 11.0, 6.5
+FAINT = 0.06
+"""A weaker tint than this would not be seen."""
+MOST_LETTERS, MOST_LINES = 5, 80
+SIDE, STEP, GAUGE = 44.0, 15.0, 56.0
 
 
 def plot_text(layout: TextLayout, shown: Breakdown, ax: Axes | None) -> Figure | Axes:
-    return render(lambda sheet: draw_text(sheet, layout, shown), ROOM, ax)
+    read = sum(end - start for _, start, end in layout.spans)
+    return render(lambda sheet: draw_text(sheet, layout, shown), WIDE_ROOM if read > WIDE_FROM else ROOM, ax)
 
 
 def draw_text(sheet: Sheet, layout: TextLayout, shown: Breakdown) -> None:
-    size = LARGE if sum(map(len, layout.texts)) <= LARGE_UP_TO else BODY
-    singles = {term.features[0]: term for term in shown.terms if len(term.features) == 1}
-    links = [term for term in shown.terms if len(term.features) > 1]
-    legs = Counter(feature for term in links for feature in term.features)
-    values = {
-        feature: sheet.measure(value_and_reach(term, shown), SMALL) + 3 for feature, term in singles.items()
-    }
-
-    def flowed(spread: float, width: float) -> list[list[Run]]:
-        marked = {i: max(legs[i] * LEG + spread * (i in legs), values.get(i, 0)) for i in shown.features}
-        return flow(sheet, layout, marked, width, size)
-
-    # A short text spreads out as far as one line allows, so that labels fit between the legs.
-    gutter = min(MARGIN_LANE * len(links), sheet.room / 4)
-    attempts = (flowed(spread, sheet.room) for spread in (SPREADS if size == LARGE else ()))
-    lines = next((lines for lines in attempts if len(lines) == 1), None) or flowed(0, sheet.room - gutter - 5)
-    first: dict[int, tuple[int, Run]] = {}
-    for number, line in enumerate(lines):
-        for run in line:
-            if run.feature is not None:
-                first.setdefault(run.feature, (number, run))
-    bridges = _bridges(lines, first, links, shown, gutter)
-
-    top = heading(sheet, shown)
-    for number, line in enumerate(lines):
-        top += _stack(sheet, bridges[number])
-        for bridge in bridges[number]:
-            bridge.y = top - bridge.rise
-        if not line:
-            sheet.line([(lines[0][0].x, top + 4), (sheet.width, top + 4)], RULE)
-        top += _draw_line(sheet, line, top, size, singles, first, shown) if line else 10
-    _draw_arcs(sheet, bridges, links, shown)
+    top, parts = heading(sheet, shown, tinted=True), passages(layout)
+    if shown.sentences or not _draw_one_line(sheet, parts, shown, top):
+        lettered = dict(
+            zip(ascii_uppercase[:MOST_LETTERS], filter(lambda t: t.settled, shown.interactions), strict=False)
+        )
+        running = _RunningText(sheet, shown, lettered)
+        if shown.sentences:
+            _draw_sentences(sheet, running, shown, top)
+        else:
+            for place, part in enumerate(parts):
+                if place:
+                    sheet.line([(0, top + 3), (sheet.room, top + 3)], RULE)
+                top = running.draw(running.lines(part, sheet.room, MEDIUM), 0, top + 8 * place, MEDIUM)
+        for centre, letter in running.letters:
+            sheet.badge(centre, letter, LETTER, sign_color(lettered[letter].value))
+        _draw_lettered(sheet, shown, lettered)
     sum_line(sheet, shown)
     small_print(sheet, shown)
 
 
-def _bridges(
-    lines: list[list[Run]],
-    first: dict[int, tuple[int, Run]],
-    links: list[ShownTerm],
-    shown: Breakdown,
-    gutter: float,
-) -> dict[int, list[Bridge]]:
-    """For each line, its bridges. Moves the text right, to make room for those that use the margin."""
-    rows = {term: sorted({first[feature][0] for feature in term.features}) for term in links}
-    far = sorted(
-        (term for term in links if len(rows[term]) > 1), key=lambda term: rows[term][0] - rows[term][-1]
+class _RunningText:
+    def __init__(self, sheet: Sheet, shown: Breakdown, lettered: Mapping[str, Row]) -> None:
+        self._sheet, self._tints = sheet, shown.tints
+        self.letters: list[tuple[Point, str]] = []
+        """Where they go. They are drawn last, so that text copied from a PDF is whole."""
+        self._letters: dict[int, list[str]] = {}
+        for letter, term in lettered.items():
+            for feature in term.features:
+                self._letters.setdefault(feature, []).append(letter)
+        self._marked = {feature: 0.0 for feature, share in enumerate(self._tints) if abs(share) > FAINT}
+        self._marked |= {feature: 1.5 * LETTER * len(letters) for feature, letters in self._letters.items()}
+
+    def lines(self, part: Sequence[Passage], width: float, size: float) -> list[list[Run]]:
+        return flow(self._sheet, part, self._marked, width, size)
+
+    def draw(self, lines: list[list[Run]], left: float, top: float, size: float) -> float:
+        """Returns the bottom."""
+        sheet, height, waiting = self._sheet, size * LEADING, dict(self._letters)
+        for line in lines[:MOST_LINES]:
+            top += 1.3 * LETTER * any(run.feature in waiting for run in line)
+            for run in line:
+                if run.feature is not None:
+                    edge = MUTED if run.feature in self._letters else NONE
+                    sheet.box((left + run.x, top), (run.width, height), tint(self._tints[run.feature]), edge)
+                    for place, letter in enumerate(waiting.pop(run.feature, ())):
+                        centre = (left + run.x + (1.5 * place + 0.7) * LETTER, top - 0.55 * LETTER)
+                        self.letters.append((centre, letter))
+                color = MUTED if run.unread else INK
+                sheet.text(left + run.middle, top + height / 2, run.text, size, color, "center")
+            top += height + 0.12 * size
+        cut = [f"… and {count(len(lines) - MOST_LINES, 'more line')}"] * (len(lines) > MOST_LINES)
+        return sheet.lines(left, top, cut, BODY, MUTED)
+
+
+def _draw_one_line(sheet: Sheet, parts: list[list[Passage]], shown: Breakdown, top: float) -> bool:
+    """Draws nothing, and returns False, unless the text and its terms' labels fit on one line."""
+    singles = {term.features[0]: term for term in shown.terms if len(term.features) == 1}
+    marked = dict.fromkeys(range(len(shown.names)), 0.0) | {
+        feature: sheet.widest([value_text(term, shown), reach_text(term, shown)], BODY - 1) + 2
+        for feature, term in singles.items()
+    }
+    labels = [f"{value_text(term, shown)} {reach_text(term, shown)}".rstrip() for term in shown.interactions]
+    values, notes = (
+        sheet.widest(labels, BODY - 1),
+        sheet.widest((t.note for t in shown.interactions), BODY - 1),
     )
-    step = min(MARGIN_LANE, gutter / max(len(far), 1))
-    for line in lines:
-        for run in line:
-            run.x += step * len(far) + 5 * bool(far)
-
-    bridges: dict[int, list[Bridge]] = defaultdict(list)
-    on_word: dict[int, list[tuple[tuple[bool, float], Bridge]]] = defaultdict(list)
-    for term in links:
-        for number in rows[term]:
-            label = value_and_reach(term, shown) if number == rows[term][0] else ""
-            bridge = Bridge(term, label, step * far.index(term) if term in far else None)
-            bridges[number].append(bridge)
-            here = {
-                feature: first[feature][1].middle for feature in term.features if first[feature][0] == number
-            }
-            stops = [*here.values(), *([] if bridge.margin is None else [bridge.margin])]
-            for feature, middle in here.items():
-                # Legs are ordered so that nested arcs do not cross: the widest takes the middle of the word.
-                away = max(stops, key=lambda stop: abs(stop - middle)) - middle
-                on_word[feature].append(((away > 0, -away), bridge))
-    for feature, legs in on_word.items():
-        run = first[feature][1]
-        for place, (_, bridge) in enumerate(sorted(legs, key=lambda leg: leg[0])):
-            bridge.legs.append(run.middle + (place - (len(legs) - 1) / 2) * LEG)
-    return bridges
-
-
-def _label_span(sheet: Sheet, bridge: Bridge, others: list[Bridge]) -> Point:
-    """Where the label goes: along the bridge, over as few legs of higher ones as can be."""
-    width = sheet.measure(bridge.label, SMALL) + 3
-    left, right = bridge.ends
-    left = max(left, min(bridge.legs) - width - 20)
-    legs = [leg for other in others if other.rise > bridge.rise for leg in other.legs]
-    middle = (left + right) / 2
-    choices = [middle, *(leg + side * (width / 2 + 1) for leg in legs for side in (-1, 1))]
-    inside = [x for x in choices if x == middle or left + width / 2 <= x <= right - width / 2]
-    best = min(inside, key=lambda x: (sum(abs(leg - x) < width / 2 for leg in legs), abs(x - middle)))
-    start = max(best - width / 2, 0.0)
-    return start, start + width
-
-
-def _stack(sheet: Sheet, bridges: list[Bridge]) -> float:
-    """Lift each bridge over the shorter ones that it meets. Returns the height that they take."""
-    taken: list[tuple[float, float, float]] = []
-    for bridge in sorted(bridges, key=lambda bridge: bridge.ends[1] - bridge.ends[0]):
-        reach = (*bridge.ends, *(_label_span(sheet, bridge, []) if bridge.label else ()))
-        left, right = min(reach), max(reach)
-        bridge.rise = max((height for a, b, height in taken if a < right + 2 and left < b + 2), default=7.0)
-        taken.append((left, right, bridge.rise + (LABELLED_LANE if bridge.label else LANE)))
-    return max((height for _, _, height in taken), default=0.0)
-
-
-def _draw_line(
-    sheet: Sheet,
-    line: list[Run],
-    top: float,
-    size: float,
-    singles: dict[int, ShownTerm],
-    first: dict[int, tuple[int, Run]],
-    shown: Breakdown,
-) -> float:
-    """Returns the line's height."""
-    height, under = size * LEADING, 0.0
-    for run in line:
-        if run.feature in singles:
-            term = singles[run.feature]
-            color = sign_color(term.value)
-            fill, edge = (tint(term, shown), NONE) if term.settled else (NONE, color)
-            sheet.box((run.x, top), (run.width, height), fill, edge, dashed=not term.settled)
-            if first[run.feature][1] is run:
-                sheet.lines(run.middle, top + height, [value_and_reach(term, shown)], SMALL, color, "center")
-                under = SMALL * LEADING
-        elif run.feature is not None:
-            sheet.box((run.x, top), (run.width, height), edge=RULE)
-        sheet.text(run.middle, top + height / 2, run.text, size, MUTED if run.unread else INK, "center")
-    return height + under + 1.5
-
-
-def _draw_arcs(
-    sheet: Sheet, bridges: dict[int, list[Bridge]], links: list[ShownTerm], shown: Breakdown
-) -> None:
-    for term in links:
-        parts = [bridge for number in sorted(bridges) for bridge in bridges[number] if bridge.term is term]
-        weight = 0.7 + 1.5 * abs(term.value / shown.terms[0].value)
-        for points in _strokes(parts):
-            sheet.line(points, sign_color(term.value), weight, not term.settled, BEND)
-        for bridge in parts:  # a dot tells a leg that joins from one that only crosses
-            joins = set(bridge.legs) - set(bridge.ends)
-            for x in joins if bridge in (parts[0], parts[-1]) else {*joins, bridge.ends[0]}:
-                sheet.dot((x, bridge.y), 1.2 + weight / 2, sign_color(term.value))
-    for row in bridges.values():
-        for bridge in (bridge for bridge in row if bridge.label):
-            left, right = _label_span(sheet, bridge, row)
-            sheet.box((left, bridge.y - 10.5), (right - left, 9), PAPER, bend=1)
-            sheet.text(
-                (left + right) / 2, bridge.y - 6, bridge.label, SMALL, sign_color(bridge.term.value), "center"
-            )
-
-
-def _strokes(parts: list[Bridge]) -> list[list[Point]]:
-    def leg(bridge: Bridge, x: float) -> list[Point]:
-        return [(x, bridge.y + bridge.rise), (x, bridge.y)]
-
-    def from_last_leg(bridge: Bridge) -> list[Point]:
-        return [*leg(bridge, bridge.ends[1]), (bridge.ends[0], bridge.y)]
-
-    head, *rest = parts
-    if not rest:
-        strokes = [leg(head, head.ends[0]) + leg(head, head.ends[1])[::-1]]
+    whole = [passage for part in parts for passage in [Passage("  |  "), *part]][1:]
+    for size in LARGE, MEDIUM:
+        if len(lines := flow(sheet, whole, marked, sheet.room - SIDE - values - notes - 16, size)) == 1:
+            break
     else:
-        strokes = [from_last_leg(head) + from_last_leg(rest[-1])[::-1], *map(from_last_leg, rest[:-1])]
-    return strokes + [leg(bridge, x) for bridge in parts for x in bridge.legs if x not in bridge.ends]
+        return False
+
+    bottom = _RunningText(sheet, shown, {}).draw(lines, SIDE, top, size)
+    middles = {run.feature: SIDE + run.middle for run in lines[0]}
+    if singles:
+        sheet.lines(0, bottom, ["Shapley" if shown.shapley else "alone"], BODY - 1, MUTED)
+    for feature, term in singles.items():
+        below = sheet.lines(
+            middles[feature], bottom, [value_text(term, shown)], BODY - 1, sign_color(term.value), "center"
+        )
+        sheet.lines(middles[feature], below - 1, [reach_text(term, shown)], SMALL, MUTED, "center")
+    y, right = sheet.height + STEP / 2 + 3, SIDE + max(run.x + run.width for run in lines[0]) + 10
+    sheet.text(0, y, "together" * bool(labels), BODY - 1, MUTED)
+    for feature in {feature for term in shown.interactions for feature in term.features}:
+        sheet.line(
+            [(middles[feature], y - STEP / 2), (middles[feature], y + STEP * (len(labels) - 0.6))], WASH, 6
+        )
+    for term, label in zip(shown.interactions, labels, strict=True):
+        xs, color = [middles[feature] for feature in term.features], sign_color(term.value)
+        weight = 0.7 + 2.3 * abs(term.value / shown.terms[0].value)
+        sheet.line([(max(xs), y), (right - 4, y)], WASH)
+        sheet.line([(min(xs), y), (max(xs), y)], color, weight, dashed=not term.settled)
+        for x in xs:
+            sheet.dot((x, y), 2 + weight / 2, color)
+        sheet.text(right + values, y, label, BODY - 1, color, "right")
+        sheet.text(right + values + 6, y, term.note, BODY - 1)
+        y += STEP
+    return True
+
+
+def _draw_sentences(sheet: Sheet, running: _RunningText, shown: Breakdown, top: float) -> None:
+    """Where there are too many lines, the weakest sentences are summed up instead of written out."""
+    totals = [sentence.total for sentence in shown.sentences]
+    ends = min(0, *totals), max(0, *totals)
+    scale = GAUGE / (ends[1] - ends[0] or 1)
+    numbers = max(sheet.widest(map(shown.number, [*ends, sum(totals)])) + 4, sheet.measure("total", SMALL))
+    zero, left = numbers + 5 - ends[0] * scale, numbers + GAUGE + 12
+    flowed = [running.lines(sentence.passages, sheet.room - left, BODY) for sentence in shown.sentences]
+    ranked = sorted(range(len(totals)), key=lambda index: -abs(totals[index]))
+    used = accumulate(len(flowed[index]) for index in ranked)
+    written = {ranked[0]} | {index for index, lines in zip(ranked, used, strict=True) if lines <= MOST_LINES}
+
+    start = top = sheet.lines(numbers, top - 3, ["total"], SMALL, MUTED, "right") + 1
+    for _, (index, *others) in groupby(range(len(totals)), lambda index: index if index in written else None):
+        total, height = sum(totals[each] for each in (index, *others)), BODY * LEADING
+        if index in written:
+            bottom = running.draw(flowed[index], left, top, BODY)
+        else:
+            bottom = sheet.lines(left, top, [f"… {count(1 + len(others), 'weaker sentence')}"], BODY, MUTED)
+        middle = (top + bottom) / 2 - 0.5
+        sheet.text(numbers, middle, typeset(shown.number(total)), BODY, sign_color(total), "right")
+        if index in written:
+            corner = zero + min(total, 0) * scale, middle - 0.3 * height
+            sheet.box(corner, (abs(total) * scale, 0.6 * height), sign_color(total), bend=1)
+        sheet.line([(0, bottom + 0.5), (sheet.room, bottom + 0.5)], WASH)
+        top = bottom + 2.5
+    sheet.line([(zero, start), (zero, top - 2)], RULE, 0.6)
+
+
+def _draw_lettered(sheet: Sheet, shown: Breakdown, lettered: Mapping[str, Row]) -> None:
+    size, top = BODY - 1, sheet.height + 8
+    names = [shortened(name, 40) for name in shown.names]
+    left = 16 + sheet.widest(
+        (f"{value_text(t, shown)} {reach_text(t, shown)}" for t in lettered.values()), size
+    )
+    for letter, term in lettered.items():
+        color = sign_color(term.value)
+        sheet.badge((5, top + size * LEADING / 2), letter, LETTER, color)
+        sheet.lines(14, top, [f"{value_text(term, shown)} {reach_text(term, shown)}".rstrip()], size, color)
+        text = f"{term_name(term.features, names)}: {term.note}"
+        top = sheet.lines(left + 4, top, sheet.wrap(text, sheet.room - left - 4, size), size) + 1

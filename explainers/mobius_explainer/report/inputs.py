@@ -22,14 +22,13 @@ def input_html(layout: Layout, shown: Breakdown) -> str:
 
 
 def _button_attributes(shown: Breakdown) -> list[str]:
-    singles = {term.features[0]: term.value for term in shown.terms if len(term.features) == 1}
-    linked = {feature for term in shown.terms if len(term.features) > 1 for feature in term.features}
+    tints, linked = shown.tints, {feature for term in shown.interactions for feature in term.features}
 
     def attributes(feature: int) -> str:
         classes, style = "feature" + " linked" * (feature in linked), ""
-        if feature in singles:
-            classes += " " + sign_class(singles[feature])
-            style = f' style="--depth: {abs(singles[feature] / shown.terms[0].value):.2f}"'
+        if tints[feature]:
+            classes += " " + sign_class(tints[feature])
+            style = f' style="--depth: {abs(tints[feature]):.2f}"'
         return f'class="{classes}" data-feature="{feature}" role="button" aria-pressed="false"{style}'
 
     return [attributes(feature) for feature in range(len(shown.names))]

@@ -5,9 +5,11 @@ from html import escape
 from math import isfinite
 from string import Template
 
-from mobius_explainer.breakdown import LEVEL, Breakdown, ShownTerm
+from mobius_explainer.breakdown import Breakdown
 from mobius_explainer.report.inputs import input_html, sign_class
 from mobius_explainer.report.page import asset, page
+from mobius_explainer.result import LEVEL
+from mobius_explainer.rows import Row
 from mobius_explainer.wording import one_line, typeset
 from mobius_models.layout import TextLayout
 lazy from mobius_explainer.explanation import Explanation
@@ -61,7 +63,7 @@ def _table(shown: Breakdown) -> str:
         place = f"left: {(1 + low / extent) / 2:.1%}; width: {(high - low) / extent / 2:.1%}"
         return f'<div class="{kind}" style="{place}"></div>'
 
-    def term_row(term: ShownTerm) -> str:
+    def term_row(term: Row) -> str:
         classes = f"term {sign_class(term.value)}" + " unsettled" * (not term.settled)
         gauge = stretch("bar", *sorted((0, term.value))) + (
             stretch("whisker", *term.interval) if term.interval else ""
@@ -75,11 +77,10 @@ def _table(shown: Breakdown) -> str:
         )
 
     rows = [
-        row('class="muted"', shown.constant_name, shown.number(shown.constant)),
+        row('class="muted"', "base value", shown.number(shown.base_value)),
         *map(term_row, shown.terms),
     ]
-    if shown.remainder:
-        rows.append(row('class="muted"', "remainder", shown.number(shown.remainder)))
+    rows += [row('class="muted"', rest.name, shown.number(rest.value)) for rest in shown.rest]
     rows.append(row('class="total"', "prediction", shown.number(shown.prediction)))
     head = '<th colspan="2">term</th><th class="number">value</th>'
     head += f'<th class="number">{LEVEL:.0%} interval</th>' * has_intervals
