@@ -1,3 +1,6 @@
+import errno
+import io
+import os
 import subprocess
 import sys
 
@@ -7,7 +10,7 @@ from PIL import Image
 
 from mobius_explainer import Explanation, MobiusExplainer
 from mobius_explainer.cli import main
-from mobius_explainer.commands import output
+from mobius_explainer.commands import options, output
 
 
 @pytest.fixture(autouse=True)
@@ -124,3 +127,112 @@ def test_importing_and_help_load_nothing_heavy():
     loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "mobius_explainer" in loaded
     assert not loaded & {"torch", "transformers", "matplotlib", "pandas", "scipy", "datasets", "skimage"}
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    for plot in "orders", "waterfall", "text":
+        monkeypatch.setattr(Explanation, f"plot_{plot}", lambda *_: None)
+    monkeypatch.setattr(output, "save_figure", lambda figure, path: None)
+
+
+def saved_by(*argv):
+    assert main([*argv, "--out", "out"]) == 0
+    return Explanation.load("out/explanation.json")
+
+
+@pytest.mark.parametrize("name", ["image.png", "orders.png", "link.png"])
+@pytest.mark.parametrize("command", ["image", "text"])
+def test_no_output_replaces_an_image(use, tmp_path, capsys, command, name):
+    use(lambda texts: pytest.fail("the model was called"))
+    Image.new("RGB", (9, 9)).save(name)
+    if name == "link.png":
+        (tmp_path / "waterfall.png").hardlink_to(name)
+    before = (tmp_path / name).read_bytes()
+    assert "is an input" in error_of(capsys, command, name, "--out", ".")
+    assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize(("command", "name"), [("text", "report.html"), ("compare", "comparison.json")])
+def test_no_output_replaces_standard_input(tmp_path, capsys, monkeypatch, command, name):
+    (tmp_path / name).write_text("good film")
+    with open(name) as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert "is an input" in error_of(capsys, command, "-", "--out", ".")
+
+
+def test_no_output_replaces_a_data_set(tmp_path, capsys):
+    (tmp_path / "findings.csv").write_text("text\ngood film\n")
+    assert "is an input" in error_of(capsys, "dataset", "findings.csv", "--out", ".")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("findings.csv", "text\ngood film\n")
+    ]
+
+
+def test_on_a_full_disk_the_table_is_printed_first(use, capsys, monkeypatch):
+    def disk_full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    use(count_good)
+    monkeypatch.setattr(os, "fsync", disk_full)
+    assert main(["text", "a good film"]) == 1
+    printed = capsys.readouterr()
+    assert printed.out == MobiusExplainer(count_good)("a good film").table() + "\n"
+    assert "No space left" in printed.err
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16"])
+def test_standard_input_is_read_as_it_was_saved(use, no_plots, monkeypatch, encoding):
+    use(count_good)
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO("A “good” café, naïve\r\n".encode(encoding)))
+    )
+    assert saved_by("text", "-").layout.texts == ("A “good” café, naïve",)
+
+
+def test_one_word_points_to_characters(use, no_plots, capsys):
+    use(lambda texts: [float("KR" in text) for text in texts])
+    assert saved_by("text", "MAKRQ").features == ["MAKRQ"]
+    assert 'features="characters"' in capsys.readouterr().out
+    assert dict(saved_by("text", "MAKRQ", "--features", "characters").spectrum) == {(2, 3): 1}
+
+
+def test_the_questions_reach_the_explainer(no_plots, monkeypatch):
+    def load(args):
+        bias = {"first": 0, "second": 0.5}[args.model]
+        return MobiusExplainer(
+            lambda texts: [[1.5, (2 + bias) * ("good" in t), -3.25 * ("film" in t)] for t in texts],
+            labels=args.labels,
+            scale="logit",
+        )
+
+    def terms(*argv):
+        return dict(saved_by("text", "--model", "first", "--labels", "a,b,c", *argv).spectrum)
+
+    for module in options, output:
+        monkeypatch.setattr(module, "load_explainer", load)
+    assert terms("good film", "--target", "b", "c") == {(0,): 2, (1,): 3.25}
+    assert terms("--target", "b", "good film") == {(0,): 2}
+    assert terms("good film", "--target", "b", "--against", "second") == {(0,): -0.5}
+    assert terms("a good film", "--target", "c", "--reference", "a good book") == {(0,): -3.25}
+
+
+@pytest.mark.parametrize(
+    ("argv", "cause"),
+    [
+        (["text"], "input is required"),
+        (["text", "good", "--budget", "many"], "auto or a whole number"),
+        (["text", "good", "--target", "a", "b", "c"], "one label or two"),
+        (["text", "good", "--prompt", "{text}?"], "--model"),
+    ],
+)
+def test_a_bad_option_is_named(capsys, argv, cause):
+    with pytest.raises(SystemExit, match="2"):
+        main(argv)
+    assert cause in capsys.readouterr().err
+
+
+def test_device_minus_one_and_the_default_budget(no_plots, text_model_folder):
+    assert (
+        saved_by("text", "good film", "--model", text_model_folder, "--device", "-1").request.budget == "auto"
+    )
