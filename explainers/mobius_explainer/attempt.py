@@ -125,7 +125,7 @@ class Attempt:
 
         def answered(calls: int) -> None:
             if bar is not False:
-                bar.update(calls)
+                bar.update(min(calls, total - bar.n) if total else calls)  # repeats may pass a whole table
             if self.store.folder and (start := monotonic()) > self._next_save:
                 self._save()
                 self._next_save = monotonic() + max(SAVE_SECONDS, 20 * (monotonic() - start))
