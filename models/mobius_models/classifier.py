@@ -1,6 +1,7 @@
 """The two things that a kind of model provides: a Classifier, and one input of it that can be masked."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -103,6 +104,10 @@ class MaskedInput(ABC):
     def notes(self) -> list[str]:
         """Sentences for the reader of the explanation."""
         return []
+
+    def usage(self) -> Counter[str]:
+        """What the calls so far have cost, by name, where they cost anything."""
+        return Counter()
 
     def describe(self, mask: Masks) -> str:
         """The masked input, for an error message."""

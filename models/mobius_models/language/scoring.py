@@ -115,18 +115,15 @@ class CausalScorer(Scorer):
         # From the end, since prompt tuning puts tokens of its own first.
         places = torch.tensor(firsts)[:, None] + torch.arange(count) - max(map(len, rows))
 
-        def narrow(head: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
-            return inputs[0][torch.arange(len(rows))[:, None], places]
+        def narrow(states: torch.Tensor) -> torch.Tensor:
+            return states if states.shape[1] == count else states[torch.arange(len(rows))[:, None], places]
 
         ids, past = self.padded(rows), {} if cache is None else {"cache": cache}
-        width = ids.shape[1] + (0 if cache is None else cache.get_seq_length())
-        with self.module.get_output_embeddings().register_forward_pre_hook(narrow):
-            return self.module(
-                input_ids=ids,
-                attention_mask=ids.new_ones(len(ids), width),
-                use_cache=keep or bool(past),
-                **past,
-            )
+        mask = ids.new_ones(len(ids), ids.shape[1] + (0 if cache is None else cache.get_seq_length()))
+        with self.module.get_output_embeddings().register_forward_pre_hook(lambda _, given: narrow(given[0])):
+            reply = self.module(input_ids=ids, attention_mask=mask, use_cache=keep or bool(past), **past)
+        reply.logits = narrow(reply.logits)  # a model may use its head's weights without calling it
+        return reply
 
 
 class Seq2SeqScorer(Scorer):

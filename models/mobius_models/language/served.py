@@ -122,15 +122,18 @@ class ServedInput(PromptedInput):
         self._usage.append(reply.get("usage") or {})
         return reply
 
+    def usage(self) -> Counter[str]:
+        used = Counter(calls=len(self._usage))
+        for kind in ("prompt", "completion"):
+            used[f"{kind} tokens"] = sum(usage.get(f"{kind}_tokens") or 0 for usage in self._usage)
+        return used
+
     def notes(self) -> list[str]:
-        tokens = Counter[str]()
-        for usage in self._usage:
-            tokens.update({kind: usage.get(f"{kind}_tokens") or 0 for kind in ("prompt", "completion")})
-        counted = f"{tokens['prompt']:,} prompt tokens and {tokens['completion']:,} completion tokens"
+        calls, prompt, completion = self.usage().values()
+        tokens = f"which used {prompt:,} prompt tokens and {completion:,} completion tokens"
         notes = [
             *super().notes(),
-            f"The server answered {len(self._usage):,} calls"
-            + (f", which used {counted}." if tokens.total() else ", and did not count their tokens."),
+            f"The server answered {calls:,} calls, {tokens if prompt else 'and did not count their tokens'}.",
         ]
         if bounded := sum(self._bounded):
             notes.append(
