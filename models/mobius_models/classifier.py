@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
@@ -79,7 +79,7 @@ class MaskedInput(ABC):
     view: Any = None
     """Of an image: the `View` that its regions were cut from."""
     squashed: bool | None = None
-    """Whether the model's last steps hold a sigmoid or a softmax, once it has been called and if it shows."""
+    """Whether the model ends in a sigmoid or a softmax, once it has been called and if that shows."""
 
     @abstractmethod
     def outputs(self, masks: Masks, after_batch: AfterBatch) -> Floats:
@@ -123,6 +123,8 @@ class Classifier(ABC):
     scale: str | None = None
     """The scale that the model itself asks for, if any."""
     module: Module | None = None
+    confirm: Callable[[Any, Floats], None] | None = None
+    """Given an input and its (1, classes) outputs, raises if the user's own object gives others."""
 
     @abstractmethod
     def mask(self, x: Any, features: Any) -> MaskedInput:
@@ -143,4 +145,5 @@ class Classifier(ABC):
 
     def identity(self) -> dict[str, Any]:
         """JSON values that tell this model from another."""
-        return {"name": self.name, "labels": None if self.labels is None else list(self.labels)}
+        labels = None if self.labels is None else list(self.labels)
+        return {"name": self.name, "labels": labels, "scale": self.scale}

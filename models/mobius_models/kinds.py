@@ -5,17 +5,19 @@ from typing import Any
 
 from mobius_models.callables import CallableClassifier
 from mobius_models.classifier import Classifier, Options
-lazy from mobius_models.hub import is_classifier, is_dual_encoder, load_classifier, load_preprocessor
+lazy from mobius_models.hub import is_classifier, is_dual_encoder, load_classifier, own_preprocessor
 lazy from mobius_models.image.tensors import TensorClassifier
 lazy from mobius_models.image.zero_shot import ZeroShotImageClassifier
 lazy from mobius_models.language import prompted
+lazy from mobius_models.modules import ModuleClassifier
+lazy from mobius_models.pipelines import PipelineCheck
 lazy from mobius_models.text.tokens import TokenClassifier
 lazy from mobius_models.text.zero_shot import ZeroShotClassifier
 
 ACCEPTED = (
     "a Hugging Face name or folder; a text-classification, zero-shot-classification or image-classification "
     "pipeline; a model with its tokenizer or image processor; a torch module with its transform; "
-    "or a callable from a list of texts or PIL images to scores"
+    "a language model with prompt=; CLIP with candidate_labels=; or a function from inputs to scores"
 )
 
 
@@ -23,6 +25,7 @@ def as_classifier(model: Any, preprocessor: Any = None, options: Options | None 
     options = options or Options()
     if isinstance(model, Classifier):
         return model
+    model = _unwrapped(model)
     if options.prompt is not None or options.base_url is not None:
         return prompted(model, preprocessor, options)
     if isinstance(model, str | PathLike):
@@ -46,31 +49,42 @@ def _from_pipeline(pipeline: Any, options: Options) -> Classifier:
     if _is(pipeline, "transformers", "ZeroShotImageClassificationPipeline"):
         return ZeroShotImageClassifier(pipeline.model, pipeline, options, settings)
     if _is(pipeline, "transformers", "TextClassificationPipeline"):
-        classifier = _from_module(pipeline.model, pipeline.tokenizer, options, settings)
+        classifier = _from_module(_unwrapped(pipeline.model), pipeline.tokenizer, options, settings)
     elif _is(pipeline, "transformers", "ImageClassificationPipeline"):
-        classifier = _from_module(pipeline.model, pipeline.image_processor, options)
+        classifier = _from_module(_unwrapped(pipeline.model), pipeline.image_processor, options)
     else:
         raise TypeError(f"the model must be {ACCEPTED}; got a {type(pipeline).__name__}")
-    squashing = getattr(settings.get("function_to_apply"), "value", None)
+    squashing = getattr(setting := settings.get("function_to_apply"), "value", setting)
     if squashing in ("sigmoid", "softmax") and len(classifier.labels or ()) > 1:
         classifier.kind = squashing
+    elif squashing == "none":
+        classifier.scale = "raw"
+    if options.candidate_labels is None:
+        classifier.confirm = PipelineCheck(pipeline, classifier)
     return classifier
+
+
+def _unwrapped(model: Any) -> Any:
+    """The module inside wrappers that only spread or compile its work, and that hide its configuration."""
+    if _is(model, "torch", "OptimizedModule"):
+        return _unwrapped(model._orig_mod)
+    parallel = _is(model, "torch", "DataParallel") or _is(model, "torch", "DistributedDataParallel")
+    return _unwrapped(model.module) if parallel and model.forward.__module__.startswith("torch.") else model
 
 
 def _from_module(
     module: Any, preprocessor: Any, options: Options, settings: dict[str, Any] | None = None
-) -> Classifier:
-    from_hugging_face = _is(module, "transformers", "PreTrainedModel")
-    if from_hugging_face:
-        if is_dual_encoder(module.config) and not is_classifier(type(module).__name__):
+) -> ModuleClassifier:
+    base = module.get_base_model() if _is(module, "peft", "PeftModel") else module
+    if _is(base, "transformers", "PreTrainedModel"):
+        if is_dual_encoder(base.config) and not is_classifier(type(base).__name__):
             return ZeroShotImageClassifier(module, preprocessor, options, {})
-        if type(module).__module__.startswith("transformers.") and not is_classifier(type(module).__name__):
+        if type(base).__module__.startswith("transformers.") and not is_classifier(type(base).__name__):
             raise TypeError(
-                f"the model must be made for sequence or image classification; got a {type(module).__name__}"
+                f"the model must be made for sequence or image classification; got a {type(base).__name__}"
             )
-        if preprocessor is None and module.name_or_path:
-            images = module.main_input_name == "pixel_values"
-            preprocessor = load_preprocessor(module.name_or_path, images, options)
+        if preprocessor is None and base.name_or_path:
+            preprocessor = own_preprocessor(base, options)
     if not callable(preprocessor):
         raise TypeError(
             "a torch module needs its tokenizer, image processor or transform, as in "

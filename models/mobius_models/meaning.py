@@ -5,7 +5,7 @@ from the two ends of the first input and may change its mind during that input. 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Hints:
     module: bool
     squashed: bool | None
     """Whether the model's last steps hold a sigmoid or a softmax, where they can be watched."""
+    average: bool
+    """Whether the output is an average of pixels, which is no probability whatever its range."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Evidence:
     def after(self, outputs: Floats, hints: Hints) -> Evidence:
         classes, normalised = outputs.shape[1], self.normalised and _normalised(outputs).all()
         bounded = self.bounded and _bounded(as_shares(outputs) if normalised else outputs).all()
-        if not bounded:
+        if not bounded or hints.average:
             return Evidence(classes, bounded=False, normalised=False)
         readout = Readout("distribution" if normalised else "probabilities", hints.index, "raw", hints.rival)
         return Evidence(
@@ -83,11 +85,13 @@ class Evidence:
         return Readout(kind, hints.index, hints.scale or default, hints.rival)
 
     def _kind(self, hints: Hints) -> Kind:
-        if hints.kind and not (hints.squashed and self.bounded):
+        lone = self.classes == 1
+        # A configuration describes a head, and knows nothing of what was put after it.
+        overruled = self.bounded if hints.squashed else self.normalised and hints.kind == "softmax"
+        if hints.kind and not overruled and not (lone and hints.kind == "softmax"):
             return hints.kind
         if self.normalised:
             return "distribution"
-        lone = self.classes == 1
         if self.bounded and not self.pinned and hints.squashed is not False and hints.scale != "logit":
             # One number that is round, or 0, may as well be a count or a share.
             counted = lone and self.coarse and not hints.squashed and hints.scale in (None, "raw")
@@ -101,15 +105,15 @@ class Meaning:
     """One model's evidence, which is closed once an input has been explained by it."""
 
     def __init__(self) -> None:
-        self._evidence = Evidence()
+        self._evidence: dict[bytes, Evidence] = {}
         self._decided_by: bytes | None = None
 
     def readout(self, outputs: Floats, hints: Hints, source: bytes, name: Callable[[int], str]) -> Readout:
         """How to read these outputs and all earlier ones. `source` is their input, and `name` names a row."""
-        if self._decided_by in (None, source):
-            self._evidence = self._evidence.after(outputs, hints)
-            return self._evidence.readout(hints)
-        readout = self._evidence.readout(hints)
+        if self._decided_by is None or self._decided_by == source:
+            self._evidence[source] = self._evidence.get(source, Evidence()).after(outputs, hints)
+            return self._evidence[source].readout(hints)
+        readout = self._evidence[self._decided_by].readout(hints)
         if not readout.of_probabilities or readout.scale == "raw":
             return readout
         valid = _normalised(outputs) if readout.of_rivals else _bounded(outputs)
@@ -128,10 +132,6 @@ class Meaning:
     def decide(self, source: bytes) -> None:
         """Hold all other inputs to the reading that this one gets."""
         self._decided_by = self._decided_by or source
-
-    def rule_out_probabilities(self) -> None:
-        if self._decided_by is None:
-            self._evidence = replace(self._evidence, bounded=False, normalised=False)
 
 
 def _bounded(outputs: Floats) -> Masks:

@@ -54,8 +54,11 @@ class Oracle:
         self._replies(ends[:1])
         insides = self._watch(white_box)
         if insides:
-            insides.probe(self._replies.again, ends[1:])
+            insides.probe(self._replies.anew, ends[1:])
         outputs = self._replies(ends)
+
+        if classifier.confirm:
+            classifier.confirm(x, outputs[1:])
 
         classes = outputs.shape[1]
         names = masked.labels or classifier.labels
@@ -66,10 +69,10 @@ class Oracle:
         self.index = index if rival is None else (index, rival)
         self._meaning, self._clipped = classifier.meaning, False
         scale = scale or classifier.scale
-        self._hints = Hints(index, rival, scale, classifier.kind, self.module is not None, masked.squashed)
-        if classes == 1 and not isinstance(self.layout, TextLayout) and np.ptp(outputs) < 1e-6 and not scale:
-            # Hidden pixels take the mean colour, so this is an average of pixels, whatever its range.
-            self._meaning.rule_out_probabilities()
+        average = classes == 1 and not scale and self.module is None and self._ends_alike(outputs)
+        self._hints = Hints(
+            index, rival, scale, classifier.kind, self.module is not None, masked.squashed, average
+        )
         self.readout = self._read(ends, outputs)
         self.scale = self.readout.scale
         self.base_value, self.prediction = map(float, self.readout(outputs))
@@ -85,6 +88,11 @@ class Oracle:
                 "attention over at most 1,024 tokens or in average pooling and a linear layer; "
                 f'{classifier.name or "this model"} does not. Use white_box="auto"'
             )
+
+    def _ends_alike(self, ends: Floats) -> bool:
+        """Hidden pixels take the mean colour, which leaves an average of pixels as it was, rounding aside."""
+        slack = min(0.002, 0.01 * ends.min(), 0.01 * (1 - ends.max()))
+        return not isinstance(self.layout, TextLayout) and bool(np.ptp(ends) <= slack)
 
     def _name_decisions(self, names: Sequence[str], whole: Floats) -> None:
         self.decision_labels = self.labels
@@ -115,6 +123,14 @@ class Oracle:
     def notes(self) -> list[str]:
         """Sentences for the reader of the explanation."""
         notes = list(self.masked.notes())
+        if (
+            isinstance(self.layout, TextLayout)
+            and self.n == 1
+            and len(self.features[0].split()) == 1 < len(self.features[0])
+        ):
+            notes.append(
+                'The text is one word, so it is one feature. features="characters" explains its letters.'
+            )
         if self._clipped:
             notes.append(
                 "The model gave probabilities of exactly 0 or 1, whose log-odds were cut off at about 37. "
@@ -158,11 +174,14 @@ class Oracle:
         kept = self._checked(masks)
         states: States = {}
         if again:
-            outputs = self._replies.again(kept, lambda rows, *_: progress and progress(len(rows)))
-        elif insides and self._insides:
-            outputs, states = self._insides.record(partial(self._replies, progress=progress), kept)
+            outputs = self._replies.again(kept, self.readout)
+            if progress:
+                progress(len(kept))
         else:
-            outputs = self._replies(kept, progress=progress)
+            ask = partial(self._replies, progress=progress, rough=self.readout if rough else None)
+            outputs, states = (
+                self._insides.record(ask, kept) if insides and self._insides else (ask(kept), {})
+            )
         outputs = self._confirmed(kept, outputs)
         if self.decision_labels:
             states["decisions"] = self.readout.decisions(outputs, self._predicted)

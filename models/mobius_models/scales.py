@@ -10,9 +10,9 @@ import numpy as np
 
 from mobius_models.arrays import Floats, Masks
 
-Kind = Literal["softmax", "sigmoid", "distribution", "probabilities", "scores"]
+Kind = Literal["softmax", "sigmoid", "distribution", "probabilities", "scores", "answer"]
 """What outputs are: logits of rival classes or of independent labels, the probabilities of either, or
-plain numbers."""
+plain numbers. An "answer" is its log-odds, then a score that is the higher where another answer wins."""
 
 SCALES = ("log-odds", "probability", "logit", "raw")
 ZERO = 2.0**-53
@@ -65,6 +65,8 @@ class Readout:
     def probabilities(self, outputs: Floats) -> Floats:
         if self.kind == "softmax":
             return np.exp(outputs - log_total(outputs))
+        if self.kind == "answer":
+            return np.asarray(np.exp(-np.logaddexp(0, outputs[:, :1] * [-1, 1])))
         if self.kind == "sigmoid":
             return np.asarray(np.exp(-np.logaddexp(0, -outputs)))
         return as_shares(outputs) if self.of_rivals else outputs

@@ -1,13 +1,16 @@
-"""Masked images as PIL images, for a callable."""
+"""Masked images for a callable, in the form that the user gave: the same type, range, shape and size."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFilter, ImageStat
+from numpy.typing import NDArray
+from PIL import Image
+lazy from scipy.ndimage import uniform_filter
 
 from mobius_models.arrays import Masks
 from mobius_models.classifier import Options
-from mobius_models.image.reading import read_image
+from mobius_models.image.reading import as_array, bands_last, displayed, read_image, upright
 from mobius_models.image.regions import View, blur_radius, check_hide, lay_out, segment
 
 BATCH_PIXELS = 32_000_000
@@ -15,26 +18,53 @@ BATCH_IMAGES = 32
 
 
 class MaskedPictures:
-    """At the image's own size, so that the callable's output with everything kept is its own."""
-
     def __init__(self, x: Any, features: Any, options: Options) -> None:
         check_hide(options.hide)
-        self._image = image = read_image(x)
-        pixels = np.array(image)
-        self.view = View(pixels, (image.height, image.width), np.asarray, options)
-        regions = segment(self.view, features)
-        self.layout, self.positions = lay_out(pixels, regions)
-        self.batch_size = int(np.clip(BATCH_PIXELS // regions.size, 1, BATCH_IMAGES))
+        self.values, self._restore, pixels = _taken_apart(x)
+        """(height, width, bands), in the user's range."""
+        self.view = View(pixels, pixels.shape[:2], np.asarray, options)
+        self.regions = segment(self.view, features)
+        self.layout, self.positions = lay_out(pixels, self.regions)
+        self.batch_size = int(np.clip(BATCH_PIXELS // self.regions.size, 1, BATCH_IMAGES))
         # A row of pixels crosses few regions, so a stencil is quickest to make from runs.
-        flat = regions.ravel()
+        flat = self.regions.ravel()
         starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
-        self._run_regions, self._run_lengths = flat[starts], np.diff(starts, append=len(flat))
-        if options.hide == "blur":
-            self._hidden = image.filter(ImageFilter.GaussianBlur(blur_radius(*image.size)))
-        else:
-            self._hidden = Image.new("RGB", image.size, tuple(map(round, ImageStat.Stat(image).mean)))
+        self._run_regions = flat[starts]
+        self._run_lengths = np.diff(starts, append=len(flat)) * self.values.shape[2]
+        hidden = _blurred(self.values) if options.hide == "blur" else self.values.mean((0, 1), float)
+        hidden = hidden if self.values.dtype.kind == "f" else np.rint(hidden)
+        self._hidden = np.broadcast_to(hidden.astype(self.values.dtype), self.values.shape).copy()
 
-    def __call__(self, masks: Masks) -> list[Image.Image]:
-        shape = self._image.height, self._image.width
-        stencils = (np.repeat(runs, self._run_lengths).reshape(shape) for runs in masks[:, self._run_regions])
-        return [Image.composite(self._image, self._hidden, Image.fromarray(kept)) for kept in stencils]
+    def __call__(self, masks: Masks) -> list[Any]:
+        stencils = (np.repeat(runs, self._run_lengths) for runs in masks[:, self._run_regions])
+        return [
+            self._restore(np.where(kept.reshape(self.values.shape), self.values, self._hidden))
+            for kept in stencils
+        ]
+
+
+def _taken_apart(x: Any) -> tuple[NDArray[Any], Callable[[NDArray[Any]], Any], NDArray[np.uint8]]:
+    """An image's values; the function that gives such values the image's form; and its RGB pixels."""
+    if not isinstance(x, Image.Image) and hasattr(x, "ndim"):
+        given = as_array(x)
+        values, first = bands_last(given)
+
+        def restore(masked: NDArray[Any]) -> Any:
+            array = np.ascontiguousarray(masked.transpose(2, 0, 1) if first else masked).reshape(given.shape)
+            return x.new_tensor(array) if hasattr(x, "new_tensor") else array
+
+        return np.ascontiguousarray(values), restore, displayed(values, any_range=True)
+    # A file has no form of its own, and the colours of a palette cannot be mixed.
+    image = upright(x) if isinstance(x, Image.Image) and x.mode not in ("P", "PA", "1") else read_image(x)
+    values = np.atleast_3d(np.asarray(image))
+    pixels = np.array(image.convert("RGB")) if values.dtype == np.uint8 else displayed(values, any_range=True)
+    return values, lambda masked: Image.frombytes(image.mode, image.size, masked.tobytes()), pixels
+
+
+def _blurred(values: NDArray[Any]) -> NDArray[np.float32]:
+    """Three box filters come close to a Gaussian one, at a cost that does not grow with its radius."""
+    side = 2 * round(blur_radius(*values.shape[:2]) - 0.5) + 1
+    blurred = values.astype(np.float32)
+    for _ in range(3):
+        blurred = uniform_filter(blurred, (side, side, 1), mode="nearest")
+    return blurred

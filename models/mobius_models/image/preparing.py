@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from mobius_models.arrays import Floats, Pixels
+from mobius_models.identity import short
 
 PROBE_SIDE = 1024
 PRIMARIES = ("black", "red", "lime", "blue")
@@ -43,6 +44,16 @@ class Transform:
         raise ValueError(
             f"the transform must turn a PIL image into a (1 or 3 channels, height, width) tensor; got {got}"
         )
+
+    def digest(self) -> str | None:
+        """Of what it makes of a fixed picture. None for a transform that is random."""
+        down, across = np.indices((300, 420))
+        probe = Image.fromarray(np.stack([down, across, down * across // 97], axis=2).astype(np.uint8))
+        with torch.random.fork_rng(devices=[]):
+            first, second = self._values(probe), self._values(probe)
+        # Coarsely, so that another processor's rounding seldom shows.
+        strips = [strip.mean() for axis in range(3) for strip in np.array_split(first, 3, axis) if strip.size]
+        return short((first.shape, np.round(strips, 3).tolist())) if np.array_equal(first, second) else None
 
     def picture(self, image: Image.Image, prepared: torch.Tensor) -> Pixels:
         """The prepared image with its normalisation undone."""

@@ -15,7 +15,7 @@ from mobius_models.layout import ImageLayout
 lazy from mobius_models.image.attention import attention_regions
 
 MAX_REGIONS = 1024
-SUPERPIXELS = 40
+SUPERPIXELS = 20
 GRID = 7
 WORKING_SIDE = 256
 """Superpixels are found on a copy no larger than this."""
@@ -146,5 +146,5 @@ def check_hide(hide: str | None) -> None:
 
 
 def blur_radius(height: int, width: int) -> float:
-    """Wide enough that a region of the default size loses its shapes."""
+    """Wide enough that a region loses its shapes."""
     return float(np.sqrt(height * width)) / 16

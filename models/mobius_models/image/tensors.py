@@ -1,6 +1,7 @@
 """A torch image model with its processor or transform. The image is prepared once, and masked as a tensor."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 lazy from scipy.ndimage import gaussian_filter
 
 from mobius_models.arrays import Indices, Masks
-from mobius_models.classifier import MaskedInput, Options
+from mobius_models.classifier import MaskedInput, Options, digest
 from mobius_models.image.preparing import Transform
 from mobius_models.image.reading import read_image
 from mobius_models.image.regions import View, blur_radius, check_hide, lay_out, segment
@@ -29,6 +30,9 @@ class TensorClassifier(ModuleClassifier):
     def mask(self, x: Any, features: Any) -> MaskedInput:
         return MaskedTensor(self, x, features)
 
+    def identity(self) -> dict[str, Any]:
+        return {**super().identity(), "preprocessor": self.transform.digest()}
+
 
 class MaskedTensor(ModuleInput):
     def __init__(self, classifier: TensorClassifier, x: Any, features: Any) -> None:
@@ -44,6 +48,10 @@ class MaskedTensor(ModuleInput):
         self.regions = torch.from_numpy(regions)
         """(height, width): the feature of each pixel of `prepared`."""
         self._hidden = _blurred(self.prepared) if options.hide == "blur" else torch.zeros_like(self.prepared)
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        return digest(self.prepared.float(), self.regions)
 
     def groups(self, masks: Masks) -> Iterator[tuple[Indices, int]]:
         yield np.arange(len(masks)), max(self.regions.numel() // PIXELS_A_TOKEN, 1)

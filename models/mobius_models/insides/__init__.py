@@ -11,8 +11,9 @@ from mobius_models.arrays import Floats, Indices, Masks
 from mobius_models.classifier import AfterBatch
 from mobius_models.insides.readers import MAX_UNITS, AttentionReader, ClassMapReader, Reader
 from mobius_models.insides.recorder import PooledLinear, Recorder
-from mobius_models.modules import ModuleInput, placement
+from mobius_models.modules import ModuleInput
 from mobius_models.rivals import Rivals
+from mobius_models.running.state import is_costly, placement
 from mobius_models.scales import Readout
 
 Ask = Callable[[Masks, AfterBatch], Floats]
@@ -33,9 +34,8 @@ class Insides:
 
     @staticmethod
     def worthwhile(module: torch.nn.Module) -> bool:
-        tables = sum(part.weight.numel() for part in module.modules() if isinstance(part, torch.nn.Embedding))
-        weights = sum(tensor.numel() for tensor in module.parameters()) - tables
-        return weights >= (WORTHWHILE_ON_CPU if placement(module)[0].type == "cpu" else WORTHWHILE_ELSEWHERE)
+        on_cpu = placement(module)[0].type == "cpu"
+        return is_costly(module, WORTHWHILE_ON_CPU if on_cpu else WORTHWHILE_ELSEWHERE)
 
     def probe(self, ask: Ask, whole: Masks) -> Floats:
         """Ask about the whole input, and note what its pass is made of."""
@@ -43,6 +43,7 @@ class Insides:
             outputs = ask(whole, lambda *_: None)
         self._head = self._recorder.pooled_linear()
         self._attends = AttentionReader().read(self._recorder, 1, self._masked.present(whole)) is not None
+        self._recorder.layers = len(self._recorder.attention)
         self._recorder.clear()
         return outputs
 
@@ -62,28 +63,41 @@ class Insides:
         reduced: list[NDArray[np.float16]] = []
         places: list[Indices] = []
 
-        def reduce() -> None:
-            if whole:
-                reduced.append(reader.reduce(torch.cat(whole)).half().cpu().numpy())
+        def reduce(pending: list[Tensor]) -> None:
+            if pending:
+                states = torch.cat(pending)
+                first = _first_rows(
+                    states
+                )  # as many whatever the batches' size, since they fix the reduction
+                parts = [part for part in (states[:first], states[first:]) if len(part)]
+                reduced.extend([reader.reduce(part).half().cpu().numpy() for part in parts])
                 whole.clear()
 
         def collect(rows: Indices, _: Floats | None = None) -> None:
-            wanted = sum(map(len, places)) < MOST_ROWS
-            states = (
-                reader.read(self._recorder, len(rows), self._masked.present(masks[rows])) if wanted else None
-            )
-            if states is not None:
+            """If memory runs out here, nothing is kept, and the rows come again in smaller batches."""
+            try:
+                wanted = sum(map(len, places)) < MOST_ROWS
+                present = self._masked.present(masks[rows])
+                states = reader.read(self._recorder, len(rows), present) if wanted else None
+            finally:
+                self._recorder.clear()
+            if states is None:
+                return
+            if reduced or sum(map(len, whole)) + len(states) >= _first_rows(states):
+                reduce([*whole, states])
+            else:
                 whole.append(states)
-                places.append(rows)
-                if reduced or sum(map(len, whole)) >= min(FIRST_ROWS, FIRST_CELLS // states[0].numel()):
-                    reduce()
-            self._recorder.clear()
+            places.append(rows)
 
         with self._recorder:
             outputs = ask(masks, collect)
-        reduce()
+        reduce(whole)
         if not reduced:
             return outputs, {}
         states = np.full((len(masks), *reduced[0].shape[1:]), np.nan, np.float16)
         states[np.concatenate(places)] = np.concatenate(reduced)
         return outputs, {reader.pooling: states}
+
+
+def _first_rows(states: Tensor) -> int:
+    return max(min(FIRST_ROWS, FIRST_CELLS // states[0].numel()), 1)

@@ -46,10 +46,12 @@ class Recorder(TorchFunctionMode):
             **dict.fromkeys((torch.mean, Tensor.mean, functional.avg_pool2d), self._mean),
             **dict.fromkeys((functional.adaptive_avg_pool1d, functional.adaptive_avg_pool2d), self._mean),
         }
+        self.layers = LAYERS
+        """How many attention layers to hold. With more than a pass has, an earlier pass would show."""
         self.clear()
 
     def clear(self) -> None:
-        self.attention: deque[Attention] = deque(maxlen=LAYERS)
+        self.attention: deque[Attention] = deque(maxlen=self.layers)
         self._weights: Tensor | None = None
         self._cells: Tensor | None = None
         self._head: tuple[Tensor, Tensor, Tensor | None] | None = None

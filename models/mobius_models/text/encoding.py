@@ -9,7 +9,7 @@ import numpy as np
 
 from mobius_models.arrays import Indices
 from mobius_models.layout import Span
-from mobius_models.text.features import Texts, trimmed, words
+from mobius_models.text.features import Texts, spaced, trimmed
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _find_spans(tokenizer: Any, texts: Texts, ids: list[int], special: list[int]
 
 def _by_word(tokenizer: Any, part: int, text: str, enough: int) -> Iterator[tuple[int, Span]]:
     done = 0
-    for start, end in words(text):
+    for start, end in spaced(text):
         ids = tokenizer(text[done:end], add_special_tokens=False, verbose=False)["input_ids"]
         pieces = [tokenizer.decode([token]) for token in ids]
         yield from zip(ids, _within_word(Span(part, start, end), text[start:end], pieces), strict=True)

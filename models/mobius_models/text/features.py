@@ -1,4 +1,4 @@
-"""Cut a text into features: words, sentences, or the user's spans."""
+"""Cut a text into features: words, sentences, characters, or the user's spans."""
 
 import re
 import unicodedata
@@ -27,6 +27,8 @@ _ASIAN = re.compile(f"{_UNSPACED_LETTER.pattern}|{_KATAKANA.pattern}")
 _SENTENCE_END = re.compile(
     r"""(?<![.!?…؟।])[.!?…؟।]+["'”’»)\]]*(?:(?:<br ?/?>)+|(?=\s))|[。！？]+[」』”’）]*|\n"""
 )
+_BREAK_TAG = re.compile(r"<(?:[bh]r ?/?|/?(?:p|div|li|ul|ol))>", re.IGNORECASE)
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _ABBREVIATION = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|vs|[A-HJ-Z])|\b[a-zA-Z]\.[a-zA-Z])\.$")
 
 
@@ -39,10 +41,25 @@ def as_texts(x: Any) -> Texts:
             raise ValueError(f"the text is empty: it must have at least one word; got {x!r:.60}")
         if len(text) > MAX_CHARACTERS:
             raise ValueError(f"a text can have at most {MAX_CHARACTERS:,} characters; got {len(text):,}")
+        if half := _SURROGATE.search(text):
+            raise ValueError(
+                f"the text must be valid Unicode; got the lone surrogate {half.group()!a} at character "
+                f"{half.start():,}, which is left by cutting an emoji in two or by reading another encoding"
+            )
     return texts
 
 
 def words(text: str) -> Iterator[tuple[int, int]]:
+    """What stands between spaces and HTML's line breaks."""
+    return spaced(_BREAK_TAG.sub(lambda tag: " " * len(tag.group()), text))
+
+
+def characters(text: str) -> Iterator[tuple[int, int]]:
+    """Each character that is not a space, with its marks."""
+    return ((each.start, each.end) for each in unicodedata.iter_graphemes(text) if str(each).strip())
+
+
+def spaced(text: str) -> Iterator[tuple[int, int]]:
     """What stands between spaces. In scripts without spaces, each character, with its marks."""
     for match in re.finditer(r"\S+", text):
         cuts = _cuts_without_spaces(match.group()) if _ASIAN.search(match.group()) else ()
@@ -74,7 +91,11 @@ def sentences(text: str) -> Iterator[tuple[int, int]]:
             yield start, end
 
 
-SPLITTERS: dict[str, Callable[[str], Iterable[tuple[int, int]]]] = {"words": words, "sentences": sentences}
+SPLITTERS: dict[str, Callable[[str], Iterable[tuple[int, int]]]] = {
+    "words": words,
+    "sentences": sentences,
+    "characters": characters,
+}
 
 
 def trimmed(text: str, start: int, end: int) -> tuple[int, int]:

@@ -18,12 +18,20 @@ class MaskedStrings:
         texts = as_texts(x)
         if isinstance(features, str) and features == "tokens":
             raise ValueError(
-                'features="tokens" needs a tokenizer; a callable takes "words", "sentences" or spans'
+                'features="tokens" needs a tokenizer; a callable takes '
+                '"words", "sentences", "characters" or spans'
+            )
+        if hide in ("blur", "mean"):
+            raise ValueError(
+                f'hide={hide!r} is for images; a text takes "drop" or a placeholder such as "[MASK]"'
             )
         spans = split(texts, features)
         check_count(spans)
         self.layout, self.positions = TextLayout(texts, tuple(spans)), reading_order(spans)
-        placeholder = {None: "", "drop": "", "mask": "[MASK]"}.get(hide, hide or "")
+        # Without a stand-in, letters that were apart would spell something new.
+        letters = all(len(label) < 3 for label in self.layout.labels) and split(texts, "characters") == spans
+        default = "_" if letters and split(texts, "words") != spans else ""
+        placeholder = {None: default, "drop": "", "mask": "[MASK]"}.get(hide, hide or "")
         self._parts = [_Part(text, part, spans, placeholder) for part, text in enumerate(texts)]
 
     def __call__(self, masks: Masks) -> list[Any]:

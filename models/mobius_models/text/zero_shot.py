@@ -26,9 +26,15 @@ class ZeroShotClassifier(TokenClassifier):
         self.hypotheses = [template.format(label) for label in self.labels]
         multi_label = settings.get("multi_label") if options.multi_label is None else options.multi_label
         self.kind = "sigmoid" if multi_label or len(self.labels) == 1 else "softmax"
-        # As the pipeline has it: the last class where none is named entailment.
-        classes = self.config.label2id.items()
-        self.entailment = next((i for label, i in classes if label.lower().startswith("entail")), -1)
+        classes = getattr(self.config, "id2label", {})
+        named = {label: i for i, label in classes.items()} | (getattr(self.config, "label2id", None) or {})
+        entailing = [i for label, i in named.items() if str(label).lower().startswith("entail")]
+        if not entailing:
+            raise ValueError(
+                f"candidate_labels need an NLI model, with a label named entailment; {self.name} has "
+                f"{list(classes.values())!r:.80}. If one of these is that, name it so in config.label2id"
+            )
+        self.entailment = int(entailing[0])
 
     def mask(self, x: Any, features: Any) -> MaskedInput:
         texts = as_texts(x)
@@ -48,6 +54,13 @@ class MaskedPremise(MaskedInput):
     def __init__(self, classifier: ZeroShotClassifier, pairs: list[MaskedTokens]) -> None:
         self.classifier, self.pairs = classifier, pairs
         self.layout, self.positions, self.module = pairs[0].layout, pairs[0].positions, classifier.module
+
+    def rough(self) -> MaskedInput:
+        pairs: list[Any] = [pair.rough() for pair in self.pairs]
+        return self if pairs[0] is self.pairs[0] else MaskedPremise(self.classifier, pairs)
+
+    def notes(self) -> list[str]:
+        return self.pairs[0].notes()
 
     def outputs(self, masks: Masks, after_batch: AfterBatch) -> Floats:
         blocks = []

@@ -1,0 +1,54 @@
+"""Put a module in the state for calls, and leave it as it was found."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import chain
+from threading import RLock
+from weakref import WeakKeyDictionary
+
+import torch
+
+_locks: WeakKeyDictionary[torch.nn.Module, RLock] = WeakKeyDictionary()
+
+
+@contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """Evaluation mode without gradients, for one thread at a time. Each submodule gets its own mode back."""
+    with _locks.setdefault(module, RLock()):
+        # Flags, not eval(): an exported module refuses that, and some adapters merge their weights in it.
+        training = [part for part in module.modules() if getattr(part, "training", False)]
+        try:
+            for part in training:
+                part.training = False
+            # A compiled module would be compiled again for each shape of batch.
+            eager = torch.compiler.set_stance("force_eager") if _compiled(module) else nullcontext()
+            # Not inference mode: a tensor that the module cached there could never be trained with.
+            with torch.no_grad(), eager:
+                yield
+        finally:
+            for part in training:
+                part.training = True
+
+
+def _compiled(module: torch.nn.Module) -> bool:
+    return "torch._dynamo" in sys.modules and any(
+        "_orig_mod" in part._modules
+        or vars(part).get("_compiled_call_impl")
+        or hasattr(vars(part).get("forward"), "_torchdynamo_orig_callable")
+        for part in module.modules()
+    )
+
+
+def placement(module: torch.nn.Module) -> tuple[torch.device, torch.dtype]:
+    """Where a module takes its inputs, and in what precision."""
+    tensors = chain(module.parameters(), module.buffers())
+    first = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+    # Offloaded weights are fetched by hooks, which also move the inputs.
+    return torch.device("cpu") if first.is_meta else first.device, first.dtype
+
+
+def is_costly(module: torch.nn.Module, weights: float) -> bool:
+    """Whether a call multiplies by at least so many weights. Embeddings are only looked up."""
+    tables = sum(part.weight.numel() for part in module.modules() if isinstance(part, torch.nn.Embedding))
+    return sum(tensor.numel() for tensor in module.parameters()) - tables >= weights
