@@ -38,7 +38,9 @@ class Breakdown:
     headline: str
     why: str
     flip: str
-    """The smallest change found that alters the label, in words. Empty if there is none."""
+    """The smallest change found that alters the label, in words. Empty where the calls have no labels."""
+    sufficient: str
+    """The fewest features found that alone keep the label, in words, or empty."""
     base_value: float
     terms: list[Row]
     """Those that are listed, largest first."""
@@ -119,7 +121,9 @@ def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = F
 
     ranked = sorted(values, key=lambda term: -abs(values[term]))
     terms = [row(term) for term in ranked if abs(values[term]) > ROUNDING * size]
-    listed, unlisted = terms[:max_display], terms[max_display:]
+    figures = number_format(size or abs(result.prediction))
+    listed = [term for term in terms[:max_display] if float(format(term.value, figures))]
+    unlisted = terms[len(listed) :]
     closing = [] if shapley else _closing(result, [], size)
     if not shapley and result.drawn.smaller_terms:
         rest = _closing(result, unlisted, size)
@@ -140,7 +144,8 @@ def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = F
         why=f"No terms: the model's output never changed in {calls}."
         if constant
         else reasons.why(terms, effects),
-        flip=reasons.flip(),
+        flip="" if constant else reasons.flip(),
+        sufficient="" if constant else reasons.sufficient(),
         base_value=result.base_value,
         terms=listed,
         rest=rest,
@@ -152,7 +157,7 @@ def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = F
         r2=r2,
         trust="" if constant else _trust(result, values, r2, reasons.noun),
         notes=([] if constant else _reading_notes(result, listed, rest, reasons.noun)) + _input_notes(result),
-        number_format=number_format(size or abs(result.prediction)),
+        number_format=figures,
     )
 
 
@@ -178,11 +183,11 @@ def _trust(result: Result, values: Mapping[Term, float], r2: float, noun: str) -
         isclose(value, result.spectrum.get(term, 0.0), abs_tol=1e-9) for term, value in values.items()
     )
     hidden = "undone" if noun == "change" else "hidden"
+    source = "Its terms are exact, from" if true_terms else "Fitted to"
+    caution = " That is low, so read it as a rough guide." * (r2 < ROUGH_R2)
     return (
         f"R² = {r2_text(r2)}: the share of the output's variation that this picture explains, "
-        f"as {noun}s are {hidden} at random. {'Its terms are exact, from' if true_terms else 'Fitted to'} {calls}."
-        + " That is low, so read it as a rough guide."
-        * (r2 < ROUGH_R2)
+        f"as {noun}s are {hidden} at random.{caution} {source} {calls}."
     )
 
 

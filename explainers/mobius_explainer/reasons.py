@@ -8,26 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from mobius_explainer.regions import places
-from mobius_explainer.result import Result
+from mobius_explainer.result import Edit, Result
 from mobius_explainer.rows import Row
 from mobius_explainer.wording import (
+    LONGEST_MENTION,
     LONGEST_NAME,
     count,
     distinct_names,
+    first_name,
     listed,
     number_format,
     one_line,
     percent,
     shortened,
 )
-from mobius_models.layout import ImageLayout, Layout, TextLayout
+from mobius_models.layout import ImageLayout, Layout
 from mobius_models.text.features import sentences, words
 from sparse_mobius.arrays import Floats
 
 NOTABLE = 0.35
 """A term or an effect is put into words only if it is at least this share of the largest."""
 MOST_NAMED = 3
-LONGEST_MENTION = 48
 TRAILING_STOP = re.compile(r"(?<=\w)[.,;:]+(?=[₀-₉]*$)")
 
 
@@ -54,6 +55,7 @@ class Reasons:
         self._target = shortened(one_line(result.target), LONGEST_NAME)
         self._predicted = shortened(one_line(result.predicted_label), LONGEST_NAME)
         self._pair = isinstance(result.request.target, tuple)
+        self._hide = "Undo" if self.noun == "change" else "Hide"
         self.up, self.down = self._pushes()
 
     @property
@@ -65,6 +67,17 @@ class Reasons:
         return quantity + f", minus that of {one_line(result.against)}" * bool(result.against)
 
     def headline(self) -> str:
+        if self.noun != "change":
+            return self._verdict()
+        return f"{self._verdict()}; the reference gets {self._amount(self._result.base_value)}"
+
+    def _amount(self, output: float) -> str:
+        """As a probability, where it is that of one label."""
+        scale = "" if self._pair or self._result.against else self._result.scale
+        probability = _probability(output, scale)
+        return _signed(output) if probability is None else percent(probability)
+
+    def _verdict(self) -> str:
         result, target = self._result, "Score" if self._target in ("", "output") else self._target
         value = _signed(result.prediction)
         if result.against:
@@ -79,7 +92,7 @@ class Reasons:
         if result.request.answer or self._predicted in ("", self._target):
             return f"{target}: {value.lstrip('+')}" if own is None else f"{target}, {percent(own)}"
         said = self._predicted + ("" if result.probability is None else f", {percent(result.probability)}")
-        return f"{target}, {value if own is None else percent(own)} (the model predicts {said})"
+        return f"{target}, {self._amount(result.prediction)} (the model predicts {said})"
 
     def why(self, terms: Sequence[Row], effects: Floats) -> str:
         """The strongest features, and the strongest interaction if it matters."""
@@ -96,10 +109,14 @@ class Reasons:
             if abs(effects[feature]) >= NOTABLE * np.abs(effects).max()
             and effects[feature] * alone.get(feature, 0) >= 0  # else it takes an interaction to say why
         ]
-        told = max((term for term in notable if term.kind), key=self._interest, default=None)
+        matter = {*strong, *alone}
+        joint = [term for term in notable if term.kind and (matter & set(term.features) or term is firm[0])]
+        told = max(joint, key=self._interest, default=None)
         if told is None:
             return self._singles(strong, effects, "most")
         together = self._interaction(told, terms)
+        if set(strong) == set(told.features):
+            return together
         if told.kind in ("reverse", "only together"):
             strong = [feature for feature in strong if feature not in told.features]
             if not strong or abs(effects[strong[0]]) < np.abs(effects[list(told.features)]).sum():
@@ -112,37 +129,46 @@ class Reasons:
         return weight * abs(term.value) / len(term.features) ** 2
 
     def flip(self) -> str:
-        edit, layout = self._result.flip(), self._result.layout
+        result, edit = self._result, self._result.flip()
         if edit is None:
+            decides = self._predicted and result.recovery.calls.decisions is not None
+            return "Nothing that was tried changes the model's answer." if decides else ""
+        way = "falls to" if edit.output < result.prediction else "rises to"
+        outcome = self._outcome(edit, "turns into" if self.places else "turns", way)
+        return f"{self._hide} {self._some(edit.features)} and {outcome}."
+
+    def sufficient(self) -> str:
+        edit = self._result.sufficient()
+        if edit is None or len(edit.features) == len(self.names):
             return ""
-        features = sorted(edit.features)
-        verb = "Undo" if self.noun == "change" else "Hide"
-        if len(features) > MOST_NAMED + 1:
-            effects = np.abs(self._result.net_effects())
-            named = self._list(sorted(features, key=lambda feature: -effects[feature])[:MOST_NAMED])
-            action = f"{verb} {count(len(features), self.noun)}, such as {named},"
-        elif isinstance(layout, TextLayout) and layout.replacements:
-            sides = [list(map(_quoted, layout.sides(feature))) for feature in features]
-            action = f"Put {listed([f'{theirs} for {ours}' for theirs, ours in sides])}"
-        else:
-            action = f"{verb} {self._list(features)}"
-        if not self._predicted or self._result.request.answer:  # the other side has no name of its own
-            own, value = _probability(edit.output, self._result.scale), _signed(edit.output)
+        action = (
+            f"Keep only {self._some(edit.features)}" if edit.features else f"{self._hide} every {self.noun}"
+        )
+        return f"{action} and {self._outcome(edit, 'stays', 'stays at')}."
+
+    def _outcome(self, edit: Edit, for_label: str, for_value: str) -> str:
+        if self._result.request.answer or not self._predicted:  # the other side has no name of its own
             subject = "the answer" if self._result.request.answer else "it"
-            way = "falls" if edit.output < self._result.prediction else "rises"
-            return f"{action} and {subject} {way} to {value if own is None else percent(own)}."
+            return f"{subject} {for_value} {self._amount(edit.output)}"
         sure = "" if edit.probability is None else f" ({percent(edit.probability)})"
-        return f"{action} and it turns {'into ' * bool(self.places)}{_first_name(edit.label)}{sure}."
+        return f"it {for_label} {first_name(edit.label)}{sure}"
+
+    def _some(self, features: Sequence[int]) -> str:
+        if len(features) <= MOST_NAMED + 1:
+            return self._list(sorted(features))
+        effects = np.abs(self._result.net_effects())
+        strongest = sorted(features, key=lambda feature: -effects[feature])[:MOST_NAMED]
+        return f"{count(len(features), self.noun)}, such as {self._list(strongest)},"
 
     def _pushes(self) -> tuple[Push, Push]:
         result = self._result
-        label = "the answer" if result.request.answer else _first_name(self._target)
+        label = "the answer" if result.request.answer else first_name(self._target)
         if result.against:
             more, less = (f"{way} for {label} in this model than in the other" for way in ("more", "less"))
             return Push("count", more, "more"), Push("count", less, "less")
         if self._pair:
             first, _, second = self._target.partition(" vs ")
-            toward = f"for {_first_name(first)}", f"for {_first_name(second)}"
+            toward = f"for {first_name(first)}", f"for {first_name(second)}"
             return Push("count", toward[0], toward[0]), Push("count", toward[1], toward[1])
         if label not in ("", "output") and (self._predicted or result.scale != "raw"):
             return Push("count", f"for {label}", "for it"), Push("count", f"against {label}", "against it")
@@ -155,7 +181,8 @@ class Reasons:
         if self.places:
             numbers = [str(feature) + f" ({self.places[feature]})" * placed for feature in features]
             return f"region{'s' * (len(features) > 1)} {listed(numbers)}"
-        return listed([_quoted(self.names[feature]) for feature in features])
+        names = (TRAILING_STOP.sub("", shortened(self.names[i], LONGEST_MENTION)) for i in features)
+        return listed([f"'{name}'" for name in names])
 
     def _singles(self, features: list[int], effects: Floats, adverb: str = "") -> str:
         """Those that push the way of the decision come first."""
@@ -181,7 +208,9 @@ class Reasons:
         # A reversal or an overlap works against the features that push the other way.
         leading = max(map(abs, values))
         opposed = [
-            f for f, v in zip(term.features, values, strict=True) if -np.sign(term.value) * v > 0.2 * leading
+            f
+            for f, v in zip(term.features, values, strict=True)
+            if -np.sign(term.value) * v > NOTABLE * leading
         ]
         other_way = self._push(-term.value)
         if len(opposed) == len(values):
@@ -207,15 +236,6 @@ def _noun(layout: Layout) -> str:
         if sum(span in units for span in layout.spans) >= 0.9 * len(layout.spans):
             return noun
     return "feature"
-
-
-def _quoted(name: str) -> str:
-    return f"'{TRAILING_STOP.sub('', shortened(one_line(name), LONGEST_MENTION))}'"
-
-
-def _first_name(label: str) -> str:
-    """Of a label that lists its synonyms, as "tabby, tabby cat" does."""
-    return shortened(one_line(label).partition(", ")[0], LONGEST_MENTION)
 
 
 def _signed(value: float) -> str:

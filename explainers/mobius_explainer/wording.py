@@ -11,7 +11,8 @@ SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 UNSHOWABLE = re.compile(
     "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-LONGEST_NAME = 600
+LONGEST_NAME, LONGEST_MENTION = 600, 48
+"""The characters of a feature that a row, and a sentence about it, may take."""
 ENDLESS_WORD = re.compile(r"(\S{40})\S{261,}")
 """Past 300 characters, it is no word that anyone reads to the end."""
 
@@ -32,6 +33,11 @@ def shortened(text: str, most: int) -> str:
         return text
     head, _, _ = text[: most + 1].rpartition(" ")
     return (head if 2 * len(head) > most else text[:most]) + "…"
+
+
+def first_name(label: str) -> str:
+    """Of a label that lists its synonyms, as "tabby, tabby cat" does."""
+    return shortened(one_line(label).partition(", ")[0], LONGEST_MENTION)
 
 
 def distinct_names(labels: Iterable[str]) -> list[str]:

@@ -141,6 +141,17 @@ def test_the_flip_is_a_real_call():
         "'superb' counts most for good.",
         "Hide 'superb' and it turns bad (73%).",
     ]
+    assert explanation.breakdown().sufficient == "Keep only 'superb' and it stays good (95%)."
+    unshaken = classifier(lambda text: 5 + score(text))("a superb film").breakdown()
+    assert unshaken.flip == "Nothing that was tried changes the model's answer."
+
+
+def test_an_answer_is_spoken_of_by_its_probability():
+    explanation = classifier(labels=("another answer", "in Lyon"))("a superb film")
+    shown = replace(explanation, request=replace(explanation.request, answer="in Lyon")).breakdown()
+    assert shown.headline == "The answer 'in Lyon', 95%"
+    assert shown.why == "'superb' counts most for the answer."
+    assert shown.flip == "Hide 'superb' and the answer falls to 27%."
 
 
 def test_other_questions_have_their_own_headline_and_words():
@@ -156,8 +167,9 @@ def test_other_questions_have_their_own_headline_and_words():
 
 def test_a_change_from_a_reference_is_named_by_both_sides():
     shown = classifier()("Jamal is moving", reference="Emily is moving", target="good").breakdown()
+    assert shown.headline == "good, 27% (the model predicts bad, 73%); the reference gets 88%"
     assert shown.why == "'Emily → Jamal' counts most against good."
-    assert shown.flip == "Put 'Emily' for 'Jamal' and it turns good (88%)."
+    assert shown.flip == "Undo 'Emily → Jamal' and it turns good (88%)."
     assert "The base value is the output for the reference." in shown.notes
 
 
@@ -194,7 +206,7 @@ def test_sentences_lose_no_text(seed):
 
 
 def test_terms_whose_interval_holds_zero_are_marked():
-    explanation = explain(text_layout("a b c d e f g h i j k l"), {(0,): 9.0, (1,): 0.001})
+    explanation = explain(text_layout("a b c d e f g h i j k l"), {(0,): 9.0, (1,): 0.02})
     firm, loose = (next(row for row in str(explanation).splitlines() if row.endswith(f"  {w}")) for w in "ab")
     assert "?" in loose
     assert "?" not in firm

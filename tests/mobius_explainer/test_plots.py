@@ -187,12 +187,12 @@ def test_sentences_are_written_out_once_and_in_full():
 
 
 def test_repeated_words_unread_text_and_unsettled_terms_are_marked():
-    explanation = explain(text_layout("bad " * 14, read=12), {(0,): 9.0, (1,): 0.001})
+    explanation = explain(text_layout("bad " * 14, read=12), {(0,): 9.0, (1,): 0.02})
     assert {"bad₁", "bad₂"} <= set(texts(explanation.plot_waterfall()))
     assert "[unread:] bad bad" in texts(explanation.plot_text())
     for plot in plots(explanation):
         drawn = " ".join(texts(plot()))
-        assert "+0.00 ?" in drawn
+        assert "+0.02 ?" in drawn
         assert "+9.00 ±" in drawn
         assert "Unread: 2 words" in drawn
 

@@ -34,7 +34,7 @@ from mobius_explainer.rows import Row, term_name
 from mobius_explainer.wording import count, shortened, typeset
 from mobius_models.layout import TextLayout
 
-ROOM, WIDE_ROOM, WIDE_FROM = 620.0, 900.0, 1200
+ROOM, WIDE_ROOM, WIDE_FROM = 680.0, 900.0, 1200
 """A text of more than `WIDE_FROM` characters gets the wider room, and so fits a screen."""
 LARGE, MEDIUM, LETTER = 13.0, 11.0, 6.5
 FAINT = 0.06
