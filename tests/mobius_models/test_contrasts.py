@@ -5,6 +5,7 @@ import pytest
 from transformers import pipeline
 
 import tiny_models
+from language_models import label_log_probabilities, log_probability, prompt_ids, tiny
 from mobius_models import Options, Oracle, as_classifier
 from mobius_models.contrasts import difference, with_reference
 from sparse_mobius import transform
@@ -105,6 +106,22 @@ def test_a_zero_shot_model_equals_its_pipeline():
     )
     replies = (topics(f"{a} acting is {b}", ["good", "bad"]) for a in ("an", "the") for b in ("bad", "great"))
     assert f(every(2)) == pytest.approx([r["scores"][r["labels"].index("good")] for r in replies], abs=1e-4)
+
+
+def test_a_prompted_model_equals_its_direct_calls_for_labels_and_for_an_answer():
+    model, tokenizer = tiny()
+    messages = [f"Review: {a} acting {b}" for a in ("The", "Her") for b in ("fails", "is great")]
+
+    def oracle(labels, answer=None):
+        classifier = as_classifier(model, tokenizer, Options(labels, prompt="Review: {text}"))
+        classifier = with_reference(classifier, "The acting fails")
+        return Oracle(classifier.answering(answer) if answer else classifier, "Her acting is great", 0)
+
+    direct = [label_log_probabilities(model, tokenizer, message, ("good", "bad")) for message in messages]
+    assert oracle(("good", "bad"))(every(2)) == pytest.approx([a - b for a, b in direct], abs=2e-4)
+    reply = tokenizer("not great")["input_ids"]
+    logs = np.array([log_probability(model, prompt_ids(tokenizer, message), reply) for message in messages])
+    assert oracle(None, "not great")(every(2)) == pytest.approx(logs - np.log1p(-np.exp(logs)), abs=2e-4)
 
 
 def test_a_difference_past_the_models_limit_is_noted():

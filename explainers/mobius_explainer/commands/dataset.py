@@ -10,7 +10,6 @@ from mobius_explainer.commands import options
 from mobius_explainer.commands.output import output_folder, save_figure, unfinished
 from mobius_explainer.datasets.sources import ACCEPTED
 from mobius_explainer.datasets.store import ERRORS, EXPLANATIONS, MANIFEST
-from mobius_explainer.files import write_atomically
 lazy from mobius_explainer.datasets.cluster import dask_executor
 lazy from mobius_explainer.datasets.rows import Rows
 
@@ -64,7 +63,7 @@ def run(args: Namespace) -> None:
         findings = results.findings(true_labels=args.label_map)
         print(findings.table(args.max_display), flush=True)  # first, since the disk may be full
         findings.save_csv(folder / "findings.csv")
-        write_atomically(folder / "report.html", findings.to_html(max(args.max_display, 25)))
+        findings.save_html(folder / "report.html", args.max_display)
         save_figure(findings.plot(args.max_display), folder / "findings.png")
     if results.errors and args.out is None:
         unfinished(args, folder).touch()  # the same command tries only those rows again

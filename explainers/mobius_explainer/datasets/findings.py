@@ -2,171 +2,106 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from io import StringIO
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 lazy import pandas as pd
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
-from mobius_explainer.breakdown import DISPLAY_LIMIT, MAX_DISPLAY
+from mobius_explainer.breakdown import MAX_DISPLAY
+from mobius_explainer.datasets.counting import Counting
+from mobius_explainer.explanation import Explanation
 from mobius_explainer.files import StrPath, write_atomically
-from mobius_explainer.wording import count, number_format, one_line
+from mobius_explainer.overview import Overview
+from mobius_explainer.rows import KINDS
+from mobius_explainer.table import aligned, paragraphs
+from mobius_explainer.wording import one_line, shortened
 from mobius_models.layout import TextLayout
-from sparse_mobius.arrays import Term
-lazy from mobius_explainer.datasets.results import Explanations
 lazy from mobius_explainer.plots.findings import plot_findings
-lazy from mobius_explainer.report.findings import findings_page
+lazy from mobius_explainer.report.findings import Card, findings_page
 lazy from mobius_explainer.report.page import notebook_frame
 
-COLUMNS = ("kind", "term", "order", "toward", "rows", "raising", "mean", "example_row", "example")
+COLUMNS = (
+    *("kind", "term", "order", "toward", "rows", "raising", "mean", "example_row", "example"),
+    *("relation", "elsewhere", "outcome"),
+)
 NOT_PLAIN_TEXT = re.compile(
     r"[=+\-@＝＋－＠]|[\d\s.,/:%$eE+-]*\d[\d\s.,/:%eE+-]*$|(?i:true|false|nan?|n/a|null|none)$"
 )
 """What a spreadsheet or a CSV reader would take for a formula, a number, a date or a missing value."""
 
 
-class Recurring(NamedTuple):
-    name: str
-    order: int
-    toward: str
-    """The label that a positive effect raises."""
-    rows: int
-    raising: int
-    """In how many of those rows the effect is positive."""
-    mean: float
-    examples: list[int]
-    """The rows where it is strongest."""
-
-
-class Blamed(NamedTuple):
-    name: str
-    value: float
-    features: Term
-
-
-class Mistake(NamedTuple):
-    row: int
-    true_label: str
-    predicted_label: str
-    output: float
-    terms: list[Blamed]
-    """The largest that speak for the wrong label, signed toward it."""
-
-
-class Section(NamedTuple):
-    kind: str
-    title: str
-    terms: list[Recurring]
-    target: str | None
-    """The label toward which all its terms are signed, if there is one."""
-
-
 @dataclass(frozen=True, repr=False)
-class Findings:
-    results: Explanations
-    model: str
-    target: str | None
-    """The label toward which all effects are signed. None where rows explain different ones of many."""
-    scale: str
-    rows: int
-    labelled: int
-    """How many rows have a true label."""
-    interactions: list[Recurring]
-    """Those in two rows or more, by the sum of their squared effects, as in the other lists."""
-    hubs: list[Recurring]
-    """Words that interact, with whatever partners. A negation recurs where its exact pairs do not."""
-    words: list[Recurring]
-    order_shares: dict[int, float]
-    """Each order's share of a row's absolute effects, averaged over the rows."""
-    mistakes: list[Mistake]
-    """The most confident first."""
-    misleading: list[Recurring]
-    """The terms that speak for the wrong label in two mistakes or more."""
-    notes: list[str]
-
-    @property
-    def title(self) -> str:
-        quantity = f"{self.target} ({self.scale})" if self.target else self.scale
-        return one_line(f"{quantity}, over {count(self.rows, 'row')}")
-
-    @property
-    def verdict(self) -> str:
-        return f"Wrong predictions: {len(self.mistakes):,} of {count(self.labelled, 'labelled row')}"
-
-    def sections(self, max_display: int | None = None) -> list[Section]:
-        """The lists of recurring terms that are not empty."""
-        if max_display is not None and max_display not in range(DISPLAY_LIMIT + 1):
-            raise ValueError(
-                f"max_display must be a whole number from 0 to {DISPLAY_LIMIT}; got {max_display!r}"
-            )
-        sections = (
-            Section("interaction", "Interactions that recur", self.interactions[:max_display], self.target),
-            Section("hub", "Words that interact, with any partner", self.hubs[:max_display], self.target),
-            Section("word", "Single words that recur", self.words[:max_display], self.target),
-            Section(
-                "misleading", "Terms that recur behind wrong predictions", self.misleading[:max_display], None
-            ),
-        )
-        return [section for section in sections if section.terms]
-
-    def number(self, value: float) -> str:
-        first = [terms[0].mean for terms in (self.interactions, self.hubs, self.words) if terms]
-        first += [mistake.terms[0].value for mistake in self.mistakes[:1] if mistake.terms]
-        return format(value, number_format(max(map(abs, first), default=abs(value))))
+class Findings(Overview):
+    results: Sequence[Explanation | None]
+    counting: Counting
 
     def text(self, row: int, most: int = 200) -> str:
         """A row's text on one line, or nothing for an image."""
-        explanation = self.results[row]
-        if explanation is None or not isinstance(explanation.layout, TextLayout):
+        result = self.results[row]
+        if result is None or not isinstance(result.layout, TextLayout):
             return ""
-        text = one_line(" | ".join(explanation.layout.texts))
-        return text if len(text) <= most else text[:most].rsplit(" ", 1)[0] + " …"
+        return shortened(one_line(" | ".join(result.layout.texts)), most)
 
     def table(self, max_display: int = MAX_DISPLAY) -> str:
         """What `print` shows."""
-        lines = [self.title + (f", by {one_line(self.model)}" if self.model else "")]
-        if shares := ", ".join(f"{order}: {share:.0%}" for order, share in self.order_shares.items()):
-            lines += ["", f"Share of each order: {shares}"]
-        if not self.interactions:
-            lines += ["", "No interaction recurs."]
-        for _, title, terms, target in self.sections(max_display):
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in self.shares.items())
+        blocks = [
+            paragraphs(self.title + f", by {one_line(self.model)}" * bool(self.model), self.direction),
+            paragraphs(shares and f"Share of the effects: {shares}.", *self.absences),
+        ]
+        for _, title, terms in self.sections(max_display):
             rows = [
                 (
-                    self.number(term.mean),
-                    f"{term.rows:,}",
-                    f"{term.raising:,}",
-                    ", ".join(map(str, term.examples)),
-                    term.name + ("" if target else f" → {one_line(term.toward)}"),
+                    *(self.number(term.mean), f"{term.rows:,}", f"{term.raising:,}"),
+                    *(", ".join(map(str, term.examples)), _noted(term.name, self.note(term))),
                 )
                 for term in terms
             ]
-            lines += ["", title, *_aligned([("mean", "rows", "raising", "examples", "term"), *rows])]
+            blocks.append([title, *aligned([("mean", "rows", "raising", "examples", "term"), *rows])])
+        if self.flips:
+            blocks.append([self.flip_verdict])
+        for flip in self.flips[:max_display]:
+            blocks[-1].append(self._row(flip.row, flip.outcome))
         if self.labelled:
-            lines += ["", self.verdict]
-        for row, truth, predicted, _, blamed in self.mistakes[:max_display]:
-            lines.append(one_line(f"Row {row} is {truth}, not {predicted}: {self.text(row, 70)}").rstrip(":"))
-            lines += [f"{self.number(value):>10}  {name}" for name, value, _ in blamed]
-        return "\n".join([*lines, "", *self.notes])
+            blocks.append([self.verdict])
+        for mistake in self.mistakes[:max_display]:
+            blocks[-1].append(self._row(mistake.row, mistake.outcome))
+            blocks[-1] += [
+                f"{self.number(t.value):>10}  {_noted(t.name, KINDS.get(t.kind))}" for t in mistake.terms
+            ]
+        return "\n\n".join("\n".join(block) for block in [*blocks, paragraphs(*self.notes)] if block)
+
+    def _row(self, row: int, remark: str) -> str:
+        return one_line(f"Row {row}, {remark}: {self.text(row, 60)}").rstrip(":")
 
     def _records(self) -> list[tuple[Any, ...]]:
-        recurring = [
-            (section.kind, t.name, t.order, t.toward, t.rows, t.raising, t.mean, t.examples[0])
-            for section in self.sections()
-            for t in section.terms
-        ]
-        blamed = [
-            ("mistake", name, len(features), mistake.predicted_label, 1, 1, value, mistake.row)
-            for mistake in self.mistakes
-            for name, value, features in mistake.terms
-        ]
-        texts = {row: self.text(row) for row in {record[-1] for record in recurring + blamed}}
-        return [(*record, texts[record[-1]]) for record in recurring + blamed]
+        text, records = cache(self.text), list[tuple[Any, ...]]()
+
+        def add(
+            *cells: Any, row: int, kind: str = "", elsewhere: float | None = None, outcome: str = ""
+        ) -> None:
+            records.append((*cells, row, text(row), KINDS.get(kind, ""), elsewhere, outcome))
+
+        for section in self.sections():
+            for t in section.terms:
+                cells = section.kind, t.name, t.order, t.toward, t.rows, t.raising, t.mean
+                add(*cells, row=t.found_in[0], kind=t.kind, elsewhere=t.elsewhere)
+        for flip in self.flips:
+            add("flip", flip.name, 1, self.target, 1, None, None, row=flip.row, outcome=flip.outcome)
+        for mistake in self.mistakes:
+            for name, value, features, kind, _ in mistake.terms:
+                cells = "mistake", name, len(features), mistake.toward, 1, int(value > 0), value
+                add(*cells, row=mistake.row, kind=kind, outcome=mistake.outcome)
+        return records
 
     def to_pandas(self) -> Any:
-        """Every recurring term, and the terms behind each mistake, as a DataFrame."""
+        """Every recurring term, each flip, and the terms behind each mistake, as a DataFrame."""
         return pd.DataFrame(self._records(), columns=COLUMNS)
 
     def save_csv(self, path: StrPath) -> None:
@@ -185,18 +120,38 @@ class Findings:
         """The share of each order, and the mean effects of what recurs. Its Figure, or `ax` if given."""
         return plot_findings(self, max_display, ax)
 
-    def to_html(self, max_display: int = 25) -> str:
-        """One page that needs no network, with the examples' texts."""
-        return findings_page(self, max_display)
+    def to_html(self, max_display: int = MAX_DISPLAY) -> str:
+        """One page that needs no network, with every row's text and terms. Lists open at `max_display`."""
+        return findings_page(self, self._cards(range(len(self.results))), max_display)
+
+    def save_html(self, path: StrPath, max_display: int = MAX_DISPLAY) -> None:
+        """That page, and each row's own page in a folder beside it: `report_rows` for `report.html`."""
+        path = Path(path).expanduser()
+        folder = path.with_name(f"{path.stem}_rows")
+        folder.mkdir(parents=True, exist_ok=True)
+        cards = self._cards(range(len(self.results)), folder)
+        write_atomically(path, findings_page(self, cards, max_display, folder.name))
+
+    def _cards(self, rows: Iterable[int], folder: Path | None = None) -> Iterator[Card]:
+        for row in rows:
+            if (result := self.results[row]) is not None and (counted := self.counting.of(result)):
+                if folder:
+                    (folder / f"{row}.html").write_text(result.to_html(), "utf-8")
+                # The headline of a difference has the sign of the row's own label.
+                gap = f"Difference: {self.number(counted.sign * result.prediction)}"
+                says = gap if result.against else counted.shown.headline
+                yield Card(row, result.layout, says, counted.terms, counted.toward)
 
     def __repr__(self) -> str:
         return self.table()
 
     def _repr_html_(self) -> str:
-        return notebook_frame(self.to_html(MAX_DISPLAY), "Findings", self.table())
+        # A notebook keeps its outputs, so it gets only the rows that the table names.
+        rows = {row for section in self.sections(MAX_DISPLAY) for t in section.terms for row in t.examples}
+        rows |= {each.row for each in (*self.flips[:MAX_DISPLAY], *self.mistakes[:MAX_DISPLAY])}
+        page = findings_page(self, self._cards(sorted(rows)), MAX_DISPLAY, whole=False)
+        return notebook_frame(page, "Findings", self.table())
 
 
-def _aligned(rows: Sequence[tuple[str, ...]]) -> list[str]:
-    """The last column is left ragged, so that wide words cannot push the numbers out of line."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
-    return ["  ".join([*map(str.rjust, row[:-1], widths, strict=True), row[-1]]) for row in rows]
+def _noted(name: str, note: str | None) -> str:
+    return f"{name} ({note})" if note else name

@@ -75,6 +75,7 @@ class Explanations(Sequence[Explanation | None]):
         Args:
             target: the label toward which effects are signed. By default the last of two.
             true_labels: a name or an index for each row. By default those of the run's `label_column`.
+                A dict says which of the model's labels each value of that column stands for.
             terms: how many terms of each row are counted.
         """
         return gather(self, self._store.manifest, target, true_labels, terms)

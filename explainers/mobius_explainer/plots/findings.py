@@ -1,70 +1,50 @@
-"""What a model has learned: the share of each order, and the mean effects of the terms that recur."""
+"""What a model has learned: the mean effects of the terms that recur, and the share of each order."""
 
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from mobius_explainer.datasets.findings import Findings, Section
+from mobius_explainer.overview import Overview, Recurring
+from mobius_explainer.plots.bars import Bar, Bars
 from mobius_explainer.plots.render import render
 from mobius_explainer.plots.sheet import Sheet
-from mobius_explainer.plots.style import BODY, LEADING, MUTED, RULE, SMALL, TITLE, sign_color
-from mobius_explainer.wording import count, one_line, typeset
+from mobius_explainer.plots.style import BODY, MUTED, RULE, SMALL, TITLE
+from mobius_explainer.rows import Row
+from mobius_explainer.wording import count, typeset
 
-ROOM = 460.0
-BAR, ROW, GAP = 9.0, 15.0, 10.0
-NAMES, NUMBERS = 0.34, 88.0
-"""The share of the width that names take, and the points that a mean and a count take."""
-
-
-def plot_findings(findings: Findings, max_display: int, ax: Axes | None) -> Figure | Axes:
-    return render(lambda sheet: draw_findings(sheet, findings, max_display), ROOM, ax)
+ROOM, GAP = 460.0, 10.0
+NAMES = 0.36
+"""The most of the width that names take."""
 
 
-def draw_findings(sheet: Sheet, findings: Findings, max_display: int) -> None:
-    sheet.paragraph(0, findings.title, sheet.room, TITLE)
-    if findings.order_shares:
-        _draw_shares(sheet, findings.order_shares)
-    sections = findings.sections(max_display)
-    means = [0.0, *(term.mean for section in sections for term in section.terms)]
-    for section in sections:
-        _draw_section(sheet, findings, section, min(means), max(means))
-    remarks = ["No interaction recurs."] * (not findings.interactions)
-    remarks += [f"{findings.verdict}."] * bool(findings.labelled)
-    remarks += ["Bars are mean effects: red raises the label, blue lowers it."] * bool(sections)
-    sheet.paragraph(sheet.height + GAP, " ".join(remarks + findings.notes), sheet.room, SMALL, MUTED)
+def plot_findings(found: Overview, max_display: int, ax: Axes | None) -> Figure | Axes:
+    return render(lambda sheet: _draw(sheet, found, max_display), ROOM, ax)
+
+
+def _draw(sheet: Sheet, found: Overview, max_display: int) -> None:
+    def bar(term: Recurring) -> Bar:
+        row = Row(term.name, term.mean, note=typeset(found.note(term)))
+        return Bar(row, typeset(found.number(term.mean)), count(term.rows, "row"))
+
+    sheet.paragraph(0, found.title, sheet.room, TITLE)
+    sheet.paragraph(sheet.height + 2, f"Mean effects. {found.direction}", sheet.room, BODY, MUTED)
+    lists = {
+        section.title: Bars(sheet, list(map(bar, section.terms)), NAMES * sheet.room)
+        for section in found.sections(max_display)
+    }
+    # One scale for all lists, so that a bar's length means the same in each.
+    scale = min(((sheet.room - bars.margins) / bars.spread for bars in lists.values()), default=1.0)
+    for title, bars in lists.items():
+        bars.draw(sheet.room - bars.margins - bars.spread * scale, _subheading(sheet, title), scale)
+    if shares := [Bar(Row(name, share), f"{share:.0%}", color=MUTED) for name, share in found.shares.items()]:
+        bars = Bars(sheet, shares, NAMES * sheet.room)
+        bars.draw(0, _subheading(sheet, "Share of the effects"), (sheet.room - bars.margins) / bars.spread)
+    remarks = [f"{found.flip_verdict}."] * bool(found.flips) + [f"{found.verdict}."] * bool(found.labelled)
+    sheet.paragraph(
+        sheet.height + GAP, " ".join(found.absences + remarks + found.notes), sheet.room, SMALL, MUTED
+    )
 
 
 def _subheading(sheet: Sheet, text: str) -> float:
     top = sheet.paragraph(sheet.height + GAP, text, sheet.room, BODY - 1, MUTED) + 1
     sheet.line([(0, top), (sheet.room, top)], RULE, 0.6)
     return top + 3
-
-
-def _draw_shares(sheet: Sheet, shares: dict[int, float]) -> None:
-    top, left = _subheading(sheet, "Share of each order"), NAMES * sheet.room + GAP
-    length = (sheet.room - NUMBERS - GAP - left) / max(shares.values())
-    for place, (order, share) in enumerate(shares.items()):
-        middle = top + (place + 0.5) * ROW
-        sheet.text(left - GAP, middle, f"order {order}", align="right")
-        sheet.box((left, middle - BAR / 2), (share * length, BAR), (*to_rgb(MUTED), 0.7), bend=1.5)
-        sheet.text(left + share * length + 5, middle, f"{share:.0%}")
-
-
-def _draw_section(sheet: Sheet, findings: Findings, section: Section, low: float, high: float) -> None:
-    start = top = _subheading(sheet, section.title)
-    numbers = max(NUMBERS, sheet.widest(map(findings.number, (low, high))) + 52)
-    left, right = NAMES * sheet.room + GAP, sheet.room - numbers - GAP
-    scale = (right - left) / (high - low or 1.0)
-    zero = left - low * scale
-    for term in section.terms:
-        name = term.name + ("" if section.target else f" → {one_line(term.toward)}")
-        lines = sheet.wrap(name, left - GAP)
-        height = max(ROW, len(lines) * BODY * LEADING + 2)
-        middle, color = top + height / 2, sign_color(term.mean)
-        sheet.lines(left - GAP, middle - len(lines) * BODY * LEADING / 2, lines, align="right")
-        corner = (zero + min(term.mean, 0) * scale, middle - BAR / 2)
-        sheet.box(corner, (abs(term.mean) * scale, BAR), color, bend=1.5)
-        sheet.text(right + GAP, middle, typeset(findings.number(term.mean)), color=color)
-        sheet.text(sheet.room, middle, count(term.rows, "row"), SMALL, MUTED, "right")
-        top += height
-    sheet.line([(zero, start), (zero, top)], MUTED, 0.6)

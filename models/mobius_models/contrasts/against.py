@@ -16,6 +16,8 @@ from mobius_models.text.features import check_count, reading_order
 lazy from mobius_models.image.regions import View, resampled
 
 LABELS_LISTED = 6
+DIGITS = 11
+"""A difference is rounded to this many of the outputs' digits, so that models that agree give exactly 0."""
 _UNNAMED = re.compile(r"(?:label_|class )(\d+)|output")
 
 
@@ -42,8 +44,9 @@ class Difference:
         self.features = self.layout.labels
         self.n = len(self.features)
         self.labels, self.target, self.scale = first.labels, first.target, first.scale
-        self.base_value = first.base_value - second.base_value
-        self.prediction = first.prediction - second.prediction
+        ours, theirs = (np.array([f.base_value, f.prediction]) for f in (first, second))
+        self._decimals = DIGITS - int(np.log10(np.abs([ours, theirs]).max() or 1.0))
+        self.base_value, self.prediction = map(float, np.round(ours - theirs, self._decimals))
         self.predicted_label, self.probability = first.predicted_label, first.probability
         self.decision_labels: list[str] = []
         self.mirrored, self.device = first.mirrored and second.mirrored, first.device
@@ -76,7 +79,7 @@ class Difference:
             f.ask(kept[:, owners], again=again, progress=tell)[0]
             for f, owners in zip((self.first, self.second), self._owners, strict=True)
         )
-        return ours - theirs, {}
+        return np.round(ours - theirs, self._decimals), {}
 
     def notes(self) -> list[str]:
         notes = list(dict.fromkeys(self.first.notes() + self.second.notes()))

@@ -46,9 +46,10 @@ class _WithReference(Classifier):
                 "with a reference, the features are the places where the texts differ, so features must be "
                 f"one of {', '.join(map(repr, SPLITTERS))}; got {features!r:.60}"
             )
-        masked = _Swaps(self.classifier, texts, self.references, features or "words")
-        self.labels = self.classifier.labels  # a language model may name its answer only now
-        return masked
+        return _Swaps(self.classifier, texts, self.references, features or "words")
+
+    def answering(self, answer: Any) -> Classifier:
+        return _WithReference(self.classifier.answering(answer), _as_input(self.references))
 
     def announce(self, calls: int) -> str:
         return self.classifier.announce(calls)
@@ -81,9 +82,10 @@ class _Swaps(MaskedInput):
         unread = tuple(stretch for stretch in cut if not any(map(stretch.overlaps, spans)))
         self.layout = TextLayout(texts, tuple(spans), unread, tuple(replacements))
         self.positions, self.module = reading_order(spans), self._whole.module
+        self.labels, self.default_target = self._whole.labels, self._whole.default_target
 
     def outputs(self, masks: Masks, after_batch: AfterBatch) -> Floats:
-        score, results = getattr(self._whole, "score", None) or self._one_by_one, []
+        score, results = self._whole.score or self._one_by_one, []
         for start in range(0, len(masks), BATCH):
             rows = np.arange(start, min(start + BATCH, len(masks)))
             results.append(score([_as_input(self._texts(mask)) for mask in masks[rows]]))

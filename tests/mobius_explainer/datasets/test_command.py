@@ -79,4 +79,4 @@ def test_a_folder_of_images_shows_the_regions_behind_its_mistakes(tmp_path, imag
     assert files == ["pets/bull_mastiff/a.png", "pets/tabby/a.png"]
     page = (tmp_path / "explanations/report.html").read_text("utf-8")
     assert "of 2 labelled rows" in page
-    assert "<img" in page
+    assert '"iVBOR' in page  # how a PNG starts in base64

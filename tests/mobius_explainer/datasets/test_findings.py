@@ -7,7 +7,7 @@ import pytest
 from matplotlib.text import Text
 
 from mobius_explainer import MobiusExplainer
-from word_models import explainer
+from word_models import PLANTED, explainer, log_odds, reviews
 
 ROWS = [
     ("not good", 0),
@@ -44,6 +44,76 @@ def test_planted_terms_recur_signed_toward_one_label(results):
     assert findings.order_shares == pytest.approx({1: 1 - pairs, 2: pairs})
 
 
+def test_a_pair_counts_once_in_either_order_and_is_named_by_its_kind():
+    findings = explainer().explain_many(["not good", "Good, or not!", "not so good", "bad not"]).findings()
+    [pair] = findings.interactions
+    assert (pair.name, pair.kind, sorted(pair.found_in)) == ("not × good", "reverse", [0, 1, 2])
+    assert "not × good (reverse each other)" in findings.table()
+    assert findings.to_pandas()["relation"][0] == "reverse each other"
+
+
+@pytest.mark.parametrize(("target", "toward", "sign"), [(None, "POSITIVE", 1), (0, "NEGATIVE", -1)])
+def test_every_view_states_one_direction_and_keeps_to_it(results, target, toward, sign):
+    findings = results.findings(target, true_labels=[1, 1, 0, 0, 1, 1, 1])
+    records = findings.to_pandas().query("kind != 'flip' and kind != 'hub'")
+    assert set(records["kind"]) == {"interaction", "word", "misleading", "mistake"}
+    assert set(records["toward"]) == {toward}
+    planted = [PLANTED[tuple(term.lower().strip("!").split(" × "))] for term in records["term"]]
+    assert list(records["mean"]) == pytest.approx(sign * np.array(planted))
+    figure = findings.plot()
+    drawn = " ".join(text.get_text() for text in figure.findobj(Text))
+    plt.close(figure)
+    for view in findings.table(), findings.to_html(), drawn:
+        assert f"+ counts for {toward}, and one with − counts against it" in view
+
+
+def test_the_rows_that_flip_on_one_word_are_those_that_brute_force_finds():
+    texts = reviews(40)
+    findings = explainer().explain_many(texts).findings()
+
+    def flips(text, word):
+        return (log_odds(text) > 0) != (log_odds(" ".join(w for w in text.split() if w != word)) > 0)
+
+    expected = [row for row, text in enumerate(texts) if any(flips(text, word) for word in text.split())]
+    assert sorted(flip.row for flip in findings.flips) == expected != []
+    assert all(flips(texts[flip.row], flip.name) for flip in findings.flips)
+    assert f"one word hidden: {len(expected)} of 40" in findings.table()
+
+
+def test_an_audit_says_which_swaps_matter_and_beside_which_words():
+    def hiring(texts):
+        scores = [1.5 - ("Jamal" in t) * (0.5 + 2 * ("nurse" in t)) + ("pilot" in t) for t in texts]
+        return [[-1, score - 1] for score in scores]
+
+    jobs = "nurse", "doctor", "teacher", "pilot", "cook", "judge"
+    templates = [f"{{}} {verb} {job}." for verb in ("is a", "works as a", "became our") for job in jobs]
+    rows = [
+        {"text": t.format(name), "was": t.format("Emily")} for name in ("Anne", "Jamal") for t in templates
+    ]
+    findings = explainer(hiring).explain_many(rows, reference_column="was").findings()
+    assert [(swap.name, swap.rows, swap.mean) for swap in findings.swaps] == [
+        ("Emily → Jamal", 18, pytest.approx(-0.5 - 2 / 6)),
+        ("Emily → Anne", 18, 0),
+    ]
+    [context] = findings.contexts
+    assert (context.name, sorted(context.found_in)) == ("Emily → Jamal beside nurse", [18, 24, 30])
+    assert (context.mean, context.elsewhere) == pytest.approx((-2.5, -0.5))
+    assert sorted(flip.row for flip in findings.flips) == [18, 24, 30]
+    assert "Emily → Jamal beside nurse (-0.500 elsewhere)" in findings.table()
+
+
+def test_findings_of_two_models_hold_only_what_changed():
+    def literal(texts):
+        return [
+            [-1, log_odds(text) - 1 + 3 * ("not" in text.lower() and "good" in text.lower())]
+            for text in texts
+        ]
+
+    findings = explainer().explain_many([text for text, _ in ROWS], against=explainer(literal)).findings()
+    found = [(term.name, term.rows, term.mean) for term in findings.interactions]
+    assert found == [("not × good", 3, pytest.approx(-3))]
+
+
 def test_the_terms_behind_wrong_predictions(results):
     findings = results.findings()
     assert findings.verdict == "Wrong predictions: 3 of 6 labelled rows"
@@ -51,7 +121,7 @@ def test_the_terms_behind_wrong_predictions(results):
         m.row: (m.predicted_label, [(t.name, round(t.value, 6)) for t in m.terms]) for m in findings.mistakes
     }
     assert blamed == {
-        1: ("NEGATIVE", [("Not × GOOD!", 3)]),
+        1: ("NEGATIVE", [("Not × GOOD!", -3)]),
         2: ("POSITIVE", [("not × bad", 2.5)]),
         3: ("POSITIVE", [("not × bad", 2.5)]),
     }
@@ -79,7 +149,7 @@ def test_with_many_labels_effects_toward_different_ones_are_never_mixed():
         ("the × cat", "C"),
         ("the × dog", "D"),
     ]
-    assert "the × dog → D" in results.findings().table()
+    assert "the × dog (reinforce each other; toward D)" in results.findings().table()
     assert [t.name for t in results.findings("D").interactions] == ["the × dog"]
     with pytest.raises(ValueError, match="no row was explained for 'E'"):
         results.findings("E")

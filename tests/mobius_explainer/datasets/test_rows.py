@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from mobius_explainer.datasets.labels import match_labels
 from mobius_explainer.datasets.records import Unreadable
 from mobius_explainer.datasets.rows import Rows
 
@@ -168,23 +167,3 @@ def test_a_name_is_looked_up_on_the_hub_and_a_missing_file_is_not(monkeypatch):
         with pytest.raises(FileNotFoundError):
             inputs(missing)
     assert asked == [("owner/name", None), ("owner/name", "part"), ("owner/name", None)]
-
-
-@pytest.mark.parametrize(
-    ("given", "class_names", "labels", "expected"),
-    [
-        (["0", "1.0", "-1", "n/a"], [], ["NO", "YES"], ["NO", "YES", None, None]),
-        (["yes", "False"], [], ["NO", "YES"], ["YES", "NO"]),
-        (["0", "1"], ["yes", "no"], ["NO", "YES"], ["YES", "NO"]),
-        (["0", "1"], ["neg", "pos"], ["NO", "YES"], ["NO", "YES"]),
-        (["0", "1"], ["neg", "mixed", "pos"], ["NO", "YES"], [None, None]),
-        (["1", "2"], [], ["one star", "two stars"], [None, None]),
-        (["1", "2.0"], [], ["1", "2", "3"], ["1", "2"]),
-        (["0", "1", "57"], [], ["NO", "YES"], ["NO", "YES", None]),
-        (["0", "2", "2"], [], ["NO", "YES"], [None] * 3),
-        (["tiger_cat"], [], ["tabby", "tiger cat"], ["tiger cat"]),
-    ],
-)
-def test_true_labels_are_matched_to_the_models(given, class_names, labels, expected):
-    matched = match_labels(given, class_names, labels)
-    assert [matched.get(value) for value in given] == expected
