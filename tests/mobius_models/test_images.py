@@ -46,7 +46,7 @@ def test_a_folder_and_a_pipeline_agree(image_model_folder):
     for model in image_model_folder, pipeline, pipeline.model:
         f = MobiusExplainer(model, scale="probability").oracle(PICTURE)
         assert (f.target, f.prediction) == (top["label"], pytest.approx(top["score"], abs=1e-3))
-        assert 30 <= f.n <= 50
+        assert 14 <= f.n <= 26
 
 
 def test_every_form_of_an_image_is_the_same(tmp_path):
@@ -158,7 +158,7 @@ def test_blur_keeps_colour_and_loses_detail():
     module = channel_means()
     module.register_forward_pre_hook(lambda _, args: seen.append(args[0][0].permute(1, 2, 0).numpy() * 255))
     MobiusExplainer(module, as_tensor, hide="blur").oracle(stripes)
-    MobiusExplainer(lambda images: seen.append(images[0]) or [0, 0], hide="blur").oracle(stripes)
+    MobiusExplainer(lambda images: seen.append(images[0]) or [0], hide="blur").oracle(stripes)
     assert [np.abs(np.array(nothing)[16:48] - [100, 0, 0]).max() < 3 for nothing in seen] == [True, True]
 
 
@@ -220,3 +220,55 @@ def test_tiny_and_plain_images(shape, features):
     f = MobiusExplainer(brightness).oracle(np.full(shape, 7, np.uint8), features=features)
     assert f.prediction == 7
     assert np.unique(f.layout.regions).tolist() == list(range(f.n))
+
+
+FLOATS = np.array(PICTURE) / 255
+
+
+@pytest.mark.parametrize("hide", ["mean", "blur"])
+@pytest.mark.parametrize(
+    "x",
+    [
+        FLOATS,
+        FLOATS[..., 0].astype(np.float32),
+        (FLOATS * 4095).astype(np.uint16),
+        (FLOATS - 0.5) / 0.2,
+        np.dstack([FLOATS, FLOATS[..., :1] ** 2]),
+        np.tile(FLOATS, 3).transpose(2, 0, 1),
+        as_tensor(PICTURE)[None].bfloat16(),
+        PICTURE.convert("L"),
+        PICTURE.convert("RGBA"),
+        Image.fromarray((FLOATS[..., 0] * 4095).astype(np.uint16)),
+    ],
+)
+def test_a_function_gets_the_form_that_was_given(x, hide):
+    def values(image):
+        return np.asarray(image.double() if isinstance(image, torch.Tensor) else image, float)
+
+    def form(image):
+        return type(image), np.shape(image), getattr(image, "dtype", None)
+
+    seen = []
+    explainer = MobiusExplainer(lambda batch: seen.extend(batch) or [0.0] * len(batch), hide=hide)
+    f = explainer.oracle(x, features="grid")
+    f([np.arange(49) > 0])
+    _, whole, masked = seen
+    assert form(whole) == form(masked) == form(x)
+    assert (values(whole) == values(x)).all()
+    assert 0 < np.mean(values(masked) != values(x)) < 0.025
+    assert f.layout.pixels.shape == (72, 96, 3)
+    assert f.layout.pixels.max() > 200
+
+
+@pytest.mark.parametrize("x", [FLOATS, np.linspace(0, 1, 3 * 32 * 32).reshape(32, 32, 3)])
+def test_a_mean_of_pixels_is_no_probability(x):
+    explanation = MobiusExplainer(lambda batch: np.array(batch).mean((1, 2, 3)))(x, features=4)
+    assert (explanation.scale, explanation.prediction) == ("raw", pytest.approx(x.mean()))
+
+
+def test_twelve_bits_are_not_dark_to_a_model():
+    explainer = MobiusExplainer(*tiny.resnet())
+    assert (
+        explainer.oracle(np.array(PICTURE).astype(np.uint16) << 4).prediction
+        == explainer.oracle(PICTURE).prediction
+    )

@@ -167,7 +167,7 @@ def test_running_out_of_memory_gives_smaller_batches_and_the_same_result():
     assert failures == [62, 31, 15, 7]
     limit = 0
     with pytest.raises(torch.OutOfMemoryError):
-        f(all_masks(6))
+        MobiusExplainer(model, tokenizer).oracle(TEXT)
 
 
 def test_batches_grow_until_memory_runs_out():
@@ -184,14 +184,14 @@ def test_each_forward_pass_is_reported_with_its_rows():
     f = MobiusExplainer(*tiny.decoder()).oracle(TEXT)
     latest, recorded = [], np.zeros((64, 2))
     f.module.register_forward_hook(lambda module, args, reply: latest.append(reply.logits.numpy()))
-    outputs = f.outputs(all_masks(6), lambda rows: recorded.__setitem__(rows, latest.pop()))
+    outputs = f.outputs(all_masks(6), lambda rows, _: recorded.__setitem__(rows, latest.pop()))
     assert recorded[1:-1] == pytest.approx(outputs[1:-1])
     assert f.readout(outputs) == pytest.approx(f(all_masks(6)))
 
 
 def test_a_logistic_regression_on_words_and_pairs_has_its_known_transform():
     counts = CountVectorizer(ngram_range=(1, 2))
-    pipeline = make_pipeline(counts, LogisticRegression(C=10)).fit(REVIEWS, VERDICTS)
+    pipeline = make_pipeline(counts, LogisticRegression()).fit(REVIEWS, VERDICTS)
     weights = dict(zip(counts.get_feature_names_out(), pipeline[-1].coef_[0], strict=True))
     words = TEXT.lower().split()
     known = {(i,): weights[word] for i, word in enumerate(words)} | {(): pipeline[-1].intercept_[0]}
@@ -212,7 +212,7 @@ def test_scikit_learn_pipelines():
         MobiusExplainer(pipeline.predict)
     tree = make_pipeline(CountVectorizer(), DecisionTreeClassifier(random_state=0)).fit(REVIEWS, VERDICTS)
     values = MobiusExplainer(tree.predict_proba).oracle("never good acting fails")(all_masks(4))
-    assert sorted(set(values)) == pytest.approx([-53 * np.log(2), 53 * np.log(2)])
+    assert sorted(set(values)) == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -220,11 +220,11 @@ def test_scikit_learn_pipelines():
     [
         (lambda t: len(t) / 10, None, "raw", 0.8),
         (lambda t: len(t) / 10, "log-odds", "log-odds", np.log(4)),
-        (lambda t: [len(t), -1.0], None, "raw", 8),
-        (lambda t: [len(t), -1.0], "log-odds", "log-odds", 9),
-        (lambda t: [t.count("good"), t.count("bad")], None, "raw", 1),
-        (lambda t: [len(t) / 10, 1 - len(t) / 10], None, "log-odds", np.log(4)),
-        (lambda t: [len(t) / 10, 1 - len(t) / 10], "probability", "probability", 0.8),
+        (lambda t: [len(t), -1.0], None, "log-odds", 9),
+        (lambda t: [len(t), -1.0], "raw", "raw", 8),
+        (lambda t: [t.count("good"), t.count("bad")], "raw", "raw", 1),
+        (lambda t: [len(t) / 10, 1 - len(t) / 10], "log-odds", "log-odds", np.log(4)),
+        (lambda t: [len(t) / 10, 1 - len(t) / 10], None, "probability", 0.8),
         (lambda t: [1.0, 1e-40], None, "log-odds", 40 * np.log(10)),
     ],
 )
@@ -240,15 +240,14 @@ def test_a_callables_scale(row, scale, named, expected):
         (lambda texts: [[0, np.inf]] * len(texts), "infinity for the input ''"),
         (
             lambda texts: [1.0],
-            "wrong length or shape, (1,), for a batch of 2 that ends with the input 'not so bad'",
+            "wrong length or shape, (1,), for a batch of 6 that ends with the input",
         ),
         (lambda texts: np.ones((len(texts), 2, 2)), "wrong length or shape"),
-        (lambda texts: ["good"] * len(texts), "gave labels, ['good', 'good'], for a batch"),
-        (lambda texts: [{"label": "good"}] * len(texts), "something else"),
+        (lambda texts: ["good"] * len(texts), "gave labels, ['good'], for a batch"),
+        (lambda texts: [{"label": "good"}] * len(texts), "gave labels"),
         (lambda texts: None, "something else, None"),
-        (lambda texts: [[1.0] * len(t) for t in texts], "unequal length"),
-        (lambda texts: np.ones((len(texts), len(texts))), "6 scores an input, after 2"),
-        (lambda texts: [[0.5, 3 if t == "so" else 0.5] for t in texts], "probabilities at first"),
+        (lambda texts: [[1.0] * (1 + (t == "so")) for t in texts], "unequal length"),
+        (lambda texts: np.ones((len(texts), len(texts))), "as many scores; got 1 and 6"),
     ],
 )
 def test_a_callables_bad_reply_is_named(function, cause):

@@ -36,8 +36,7 @@ def shown(x, masks, features=None, **options):
         x, features=features
     )
     assert seen[1] == x
-    f(masks)
-    return seen[2:]
+    return f.masked.inputs(np.array(masks, bool))
 
 
 def labels(x, features=None):
@@ -95,8 +94,9 @@ def test_a_pair_has_features_in_both_texts_and_keeps_its_separators():
     explanation = MobiusExplainer(*pair)(x, target="neutral")
     assert explanation.features == ["a", "good", "film", "not", "bad"]
     assert explanation.prediction == pytest.approx(tiny.log_odds(tiny.logits(*pair, x), 1), abs=1e-5)
-    hidden = tiny.logits(*pair, ("[MASK] [MASK] [MASK]", "[MASK] [MASK]"))
-    assert explanation.base_value == pytest.approx(tiny.log_odds(hidden, 1), abs=1e-5)
+    for hide, hidden in (None, ("film", "not")), ("mask", ("[MASK] [MASK] film", "not [MASK]")):
+        outputs = MobiusExplainer(*pair, hide=hide).oracle(x).outputs([[0, 0, 1, 1, 0]])
+        assert outputs[0] == pytest.approx(tiny.logits(*pair, hidden), abs=1e-5)
     assert abs(explanation.spectrum[1, 4]) > 1e-4
     assert shown(x, [[1, 0, 1, 0, 1]]) == [("a film", "bad")]
 
@@ -277,3 +277,42 @@ def test_limits_on_a_text():
         labels("good " * 5000)
     with pytest.raises(ValueError, match="at most 2,000,000 characters"):
         labels("good " * 500_000)
+
+
+def test_a_stand_in_takes_the_place_of_a_whole_feature():
+    pair = tiny.encoder()
+    f = MobiusExplainer(*pair, hide="good").oracle("an unforgettably lackluster film")
+    expected = [tiny.logits(*pair, text) for text in ("an good good film", "good unforgettably good good")]
+    assert f.outputs([[1, 0, 0, 1], [0, 1, 0, 0]]) == pytest.approx(np.array(expected), abs=1e-5)
+
+
+def test_a_function_of_texts_cannot_blur():
+    with pytest.raises(ValueError, match="is for images"):
+        shown("good film", [[0, 1]], hide="blur")
+
+
+def test_characters_are_features_and_one_word_points_to_them():
+    explainer = MobiusExplainer(lambda texts: [text.count("KR") for text in texts])
+    spectrum = explainer("MKTAYIAKRQ", features="characters", budget=None).spectrum
+    assert dict(spectrum) == pytest.approx({(7, 8): 1})
+    assert 'features="characters"' in explainer.oracle("MKTAYIAKRQ").notes()[0]
+    assert labels("e\u0301 👍🏽a", "characters") == ["e\u0301", "👍🏽", "a"]
+
+
+def test_line_breaks_in_html_part_words_and_are_never_hidden(pair):
+    text = "It was awful.<br /><br />Great cast"
+    f = MobiusExplainer(*pair).oracle(text)
+    assert f.features == labels(text) == ["It", "was", "awful.", "Great", "cast"]
+    assert f.outputs([[1] * 5])[0] == pytest.approx(tiny.logits(*pair, text), abs=1e-5)
+    assert shown(text, [[1, 1, 1, 0, 1]]) == ["It was awful.<br /><br /> cast"]
+
+
+def test_a_lone_surrogate_is_named():
+    with pytest.raises(ValueError, match=r"lone surrogate '\\ud83d' at character 5"):
+        MobiusExplainer(*tiny.encoder())("good \ud83d film")
+
+
+def test_other_whole_texts_are_scored_in_batches(pair):
+    texts = ["good film", "bad", "not great", ("a film", "bad")]
+    expected = np.array([tiny.logits(*pair, text) for text in texts])
+    assert MobiusExplainer(*pair).oracle("good").masked.score(texts) == pytest.approx(expected, abs=1e-5)

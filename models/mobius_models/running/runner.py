@@ -130,7 +130,8 @@ class Runner:
         self, inputs: Inputs, mode: AbstractContextManager[Any] | None = None, widened: bool = True
     ) -> Floats:
         named = inputs if isinstance(inputs, dict) else {"": inputs}
-        count = len(next(iter(named.values())))
+        first = next(iter(named.values()))
+        count = len(first["input_ids"] if isinstance(first, dict) else first)
         if self._rows not in (None, count):
             return self._in_exported_batches(inputs, count)
         if not widened:

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
-LENGTHS = "lengths"
+LENGTHS, EVERYTHING = "lengths", "everything"
 ROLES = {
+    EVERYTHING: r"^(batch|encodings?|encoded|features|tokenized)$",
     "token_type_ids": r"type|seg",
     "attention_mask": r"^m$|^am$|att(n|ention)?$|^(?!.*(pad|head|causal)).*masks?$",
     LENGTHS: r"len",
@@ -23,7 +24,7 @@ def match_arguments(module: torch.nn.Module, tensors: Collection[str]) -> dict[s
         own = {name: name for name in [*required, *(tensors if takes_any else ())] if name in tensors}
     else:
         own = {}
-    available = {*tensors, "attention_mask", "token_type_ids", LENGTHS}
+    available = {*tensors, "attention_mask", "token_type_ids", LENGTHS, EVERYTHING}
     for name, needed in required.items():
         if name in own or (own.get("input_ids") and not needed):
             continue

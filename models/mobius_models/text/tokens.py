@@ -16,7 +16,7 @@ from mobius_models.identity import short
 from mobius_models.layout import TextLayout
 from mobius_models.modules import ModuleClassifier, ModuleInput, evaluating
 from mobius_models.text.alignment import lay_out, token_features
-from mobius_models.text.arguments import LENGTHS, match_arguments, takes
+from mobius_models.text.arguments import EVERYTHING, LENGTHS, match_arguments, takes
 from mobius_models.text.encoding import Encoding, encode
 from mobius_models.text.features import Texts, as_texts, reading_order
 
@@ -55,8 +55,9 @@ class TokenClassifier(ModuleClassifier):
         ids = batch["input_ids"]
         implied = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         arrays = implied | {LENGTHS: np.full(len(ids), ids.shape[1])} | batch
-        tensors = {name: torch.from_numpy(arrays[role]).to(device) for name, role in self._arguments.items()}
-        return tensors | self._constants
+        tensors: dict[str, Any] = {role: torch.from_numpy(array).to(device) for role, array in arrays.items()}
+        tensors[EVERYTHING] = {role: tensors[role] for role in batch}
+        return {name: tensors[role] for name, role in self._arguments.items()} | self._constants
 
     @contextmanager
     def calling(self) -> Iterator[None]:
