@@ -19,7 +19,9 @@ def three():
     """A classifier of three classes, and its own logits on every mask of WORDS."""
     pair = tiny.encoder(tiny.NLI, initializer_range=1.0)
     own = [tiny.logits(*pair, " ".join(np.where(mask, WORDS, "[MASK]"))) for mask in all_masks(4)]
-    return as_classifier(*pair), np.array(own)
+    centre = np.mean(own, axis=0)  # without it, so that each class wins somewhere
+    pair[0].classifier.bias.data -= torch.from_numpy(centre).float()
+    return as_classifier(*pair), own - centre
 
 
 def test_decisions_are_the_label_its_probability_and_the_first_labels_lead(three):
@@ -60,9 +62,11 @@ def test_one_probability_decides_between_two_labels():
 
 def test_the_same_input_is_never_sent_twice():
     sent = []
-    explanation = MobiusExplainer(lambda texts: sent.extend(texts) or [len(t) for t in texts])("bad bad bad")
+    explanation = MobiusExplainer(lambda texts: sent.extend(texts) or [-1.5 * t.count("bad") for t in texts])(
+        "bad bad bad"
+    )
     assert sorted(sent) == ["", "bad", "bad bad", "bad bad bad"]
-    assert explanation.spectrum[0, 2] == 1  # the space between them
+    assert dict(explanation.spectrum) == {(0,): -1.5, (1,): -1.5, (2,): -1.5}
 
 
 def test_an_error_loses_no_batch_and_again_asks_past_what_was_paid():

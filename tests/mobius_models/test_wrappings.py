@@ -126,8 +126,6 @@ MODULES = {
     "mixes its batch": lambda: Planted(lambda y: y.mean(0).expand_as(y)),
     "DataParallel": lambda: torch.nn.DataParallel(Planted()),
     "compiled": lambda: torch.compile(Planted()),
-    "scripted": lambda: torch.jit.script(Planted(torch.nn.Softmax(1))),
-    "traced": lambda: torch.jit.trace(Planted(lambda y: gap(y).sigmoid()), tuple(example().values())),
     "exported": lambda: torch.export.export(Planted(), tuple(example().values())).module(),
     "exported by keyword, for three": lambda: torch.export.export(Planted(), (), example(3)).module(),
     "exported for any batch": lambda: torch.export.export(

@@ -42,7 +42,7 @@ class Runner:
     def __init__(self, module: torch.nn.Module, labels: Sequence[str] | None) -> None:
         self.module, self._labels = module, labels
         self.device, self.own_dtype = placement(module)
-        opaque = isinstance(module, torch.jit.ScriptModule | torch.fx.GraphModule)
+        opaque = isinstance(module, torch.fx.GraphModule)
         resident = all(type(w) is torch.nn.Parameter and not w.is_meta for w in module.parameters())
         self._widens = (
             self.own_dtype in HALF and resident and not opaque and not is_costly(module, MOST_WIDENED)
@@ -57,7 +57,7 @@ class Runner:
         self.squashed: bool | None = None
         self.plan: Plan | None = None
         self._positional: int | None = None
-        self._surveyed = self.batches_checked = False
+        self.batches_checked = False
         self._wide: dict[str, torch.Tensor] = {}
         self._prepared: Prepared = {}
 
@@ -74,11 +74,10 @@ class Runner:
             self._wide[name].data.copy_(tensor)
 
     def __call__(self, inputs: Inputs, way: Way = "plain") -> Floats:
-        if not self._surveyed:
+        if self.squashed is None:
             with Survey() as survey:
                 scores = self._run(inputs)
-            scripted = any(isinstance(part, torch.jit.ScriptModule) for part in self.module.modules())
-            self.squashed, self._surveyed = survey.squashed or (None if scripted else False), True
+            self.squashed = survey.squashed
             return scores
         if way == "plain" or self.plan is None:
             return self._run(inputs)

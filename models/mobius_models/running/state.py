@@ -50,5 +50,5 @@ def placement(module: torch.nn.Module) -> tuple[torch.device, torch.dtype]:
 
 def is_costly(module: torch.nn.Module, weights: float) -> bool:
     """Whether a call multiplies by at least so many weights. Embeddings are only looked up."""
-    tables = sum(part.weight.numel() for part in module.modules() if isinstance(part, torch.nn.Embedding))
-    return sum(tensor.numel() for tensor in module.parameters()) - tables >= weights
+    tables = {id(part.weight) for part in module.modules() if isinstance(part, torch.nn.Embedding)}
+    return sum(tensor.numel() for tensor in module.parameters() if id(tensor) not in tables) >= weights

@@ -45,10 +45,9 @@ def takes(module: torch.nn.Module, name: str) -> bool:
 
 def _parameters(module: torch.nn.Module) -> tuple[dict[str, bool], bool]:
     """Whether each named parameter is required, and whether others are taken too."""
-    forward: Any = module.forward
-    if hasattr(forward, "schema"):  # TorchScript
-        return {each.name: not each.has_default_value() for each in forward.schema.arguments[1:]}, False
-    parameters = signature(forward).parameters.values()
+    base: Any = module
+    base = base.get_base_model() if hasattr(type(base), "get_base_model") else base  # PEFT passes all on
+    parameters = signature(base.forward).parameters.values()
     named = [
         each for each in parameters if each.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
     ]
