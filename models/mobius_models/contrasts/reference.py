@@ -85,7 +85,7 @@ class _Swaps(MaskedInput):
         self.labels, self.default_target = self._whole.labels, self._whole.default_target
 
     def outputs(self, masks: Masks, after_batch: AfterBatch) -> Floats:
-        score, results = self._whole.score or self._one_by_one, []
+        score, results = getattr(self._whole, "score", None) or self._one_by_one, []
         for start in range(0, len(masks), BATCH):
             rows = np.arange(start, min(start + BATCH, len(masks)))
             results.append(score([_as_input(self._texts(mask)) for mask in masks[rows]]))
