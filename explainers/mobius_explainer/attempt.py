@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ from mobius_explainer.explanation import Explanation
 from mobius_explainer.files import digest
 from mobius_explainer.paid import Paid, PaidCalls
 from mobius_explainer.request import Request
-from mobius_models import RescaledError
+from mobius_models import Oracle, RescaledError
 from mobius_models.layout import TextLayout
 from sparse_mobius import Calls, recover
 from sparse_mobius.arrays import Floats, Masks
@@ -67,10 +68,14 @@ class Attempt:
         given = digest(self.x), in_file and digest(Path(self.x).read_bytes())
         return digest((models, given, features, request.reference, request.answer, self.purpose))
 
+    def has_failed(self) -> bool:
+        """Whether an earlier try left calls. They are read into `paid`."""
+        return bool(self.store) and self.store.read(self._name, self.paid)
+
     @contextmanager
     def paying(self) -> Iterator[None]:
         """Start from the calls of an earlier failure. If the block fails, keep all calls for the next try."""
-        found = bool(self.store) and self.store.read(self._name, self.paid)
+        found = self.has_failed()
         self._next_save = monotonic() + SAVE_SECONDS
         try:
             if found and not self._unchanged():
@@ -78,7 +83,7 @@ class Attempt:
                 del self.f
             yield
         except BaseException:
-            self._save()
+            self.save()
             raise
         self._forget()
 
@@ -127,7 +132,7 @@ class Attempt:
             if bar is not False:
                 bar.update(min(calls, total - bar.n) if total else calls)  # repeats may pass a whole table
             if self.store.folder and (start := monotonic()) > self._next_save:
-                self._save()
+                self.save()
                 self._next_save = monotonic() + max(SAVE_SECONDS, 20 * (monotonic() - start))
 
         try:
@@ -172,6 +177,11 @@ class Attempt:
             resume=self.refine,
         )
 
+    def usage(self) -> Counter[str]:
+        """The calls and tokens that servers have counted."""
+        oracles = [self.f] if isinstance(self.f, Oracle) else [self.f.first, self.f.second]
+        return sum((f.masked.usage() for f in oracles), Counter())
+
     def gives(self, masks: Masks, values: Floats, slack: float, again: bool = False) -> bool:
         """Whether the model gives these values. A noisy one need only come as near as it does to itself."""
         now = self.f.ask(masks, again=again)[0]
@@ -190,7 +200,8 @@ class Attempt:
             return self.gives(np.ones((1, f.n), bool), np.array([f.prediction]), slack, again=True)
         return False
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        """Keep the calls made for the next try."""
         with suppress(Exception):  # the model's own error is the one to report
             if max(map(len, self.paid)) > ENDS:
                 self.store.write(self._name, self.paid)

@@ -157,9 +157,12 @@ class Result:
         refined: Self = self.resume(self, request)
         return refined
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values, from which `from_dict` rebuilds all but the link to the model."""
-        return storage.encode(vars(self), self.drawn)
+    def to_dict(self, *, drawn: bool = True) -> dict[str, Any]:
+        """Plain JSON values, from which `from_dict` rebuilds all but the link to the model.
+
+        Without `drawn`, the drawn model is left to be fitted when a view asks for it.
+        """
+        return storage.encode(vars(self), self.drawn if drawn else None)
 
     @classmethod
     def from_dict(cls, saved: object, source: str = "the record") -> Self:

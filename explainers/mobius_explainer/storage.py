@@ -32,7 +32,7 @@ PLAIN_FIELDS: dict[str, type] = {
 }
 
 
-def encode(fields: Mapping[str, Any], drawn: Drawn) -> dict[str, Any]:
+def encode(fields: Mapping[str, Any], drawn: Drawn | None) -> dict[str, Any]:
     """The saved form of a Result's fields. `weighting` and `features` are there for other readers."""
     return {
         "format": FORMAT,
@@ -46,7 +46,7 @@ def encode(fields: Mapping[str, Any], drawn: Drawn) -> dict[str, Any]:
         "features": fields["layout"].labels,
         "layout": _encode_layout(fields["layout"]),
         "recovery": fields["recovery"].to_dict(),
-        "drawn": drawn.to_dict(),
+        "drawn": None if drawn is None else drawn.to_dict(),
     }
 
 

@@ -79,9 +79,18 @@ def test_every_call_is_counted_and_the_budget_is_kept(budget):
     assert max(calls.values()) <= budget
     assert min(calls[PARTITION], calls[KERNEL]) >= budget - 1
     # Nothing and everything are asked once, and count for each method.
-    assert len(model.seen) == 2 + sum(count - 2 for count in calls.values()) + comparison.evaluation_calls
+    repeats = 2 + 2  # each of our runs asks two masks again, to notice noise
+    assert len(model.seen) == 2 + sum(n - 2 for n in calls.values()) + repeats + comparison.evaluation_calls
     assert comparison.exact_shapley is None
     assert "Shapley error" not in str(comparison)
+
+
+def test_the_drawn_model_is_judged_like_the_others():
+    model = Planted(random_terms(6, 40, 4, np.random.default_rng(0)), 6)
+    comparison, masks = model.compare(64), (np.arange(64)[:, None] >> np.arange(6) & 1).astype(bool)
+    errors = model.f(masks) - comparison.explanation.drawn(masks)
+    assert 1 > comparison.drawn.r2_uniform == pytest.approx(1 - np.mean(errors**2) / model.f(masks).var())
+    assert "Möbius, drawn" in str(comparison)
 
 
 def test_shap_keeps_more_than_ten_scores_and_is_exact_on_an_additive_model():

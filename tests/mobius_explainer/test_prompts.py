@@ -91,7 +91,10 @@ def test_a_data_set_stops_when_the_server_fails_and_goes_on_later(server, capsys
     server.answers, server.requests[:] = np.inf, []
     assert main(argv) == 0
     assert Explanations.load("explanations").explained == 7
-    assert len(server.requests) <= announced(capsys.readouterr().err)
+    printed = capsys.readouterr().err
+    assert len(server.requests) <= announced(printed)
+    calls = len(server.requests) - 3  # which showed that the model is the same
+    assert f"used {calls} calls, {10 * calls:,} prompt tokens" in printed
 
 
 def test_an_answer_is_explained_from_the_command_and_for_rows(tmp_path):

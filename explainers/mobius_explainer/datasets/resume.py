@@ -20,8 +20,7 @@ from mobius_explainer.wording import count
 FUNCTION_ROWS, OTHER_ROWS = 256, 4
 """How many stored rows are asked again, at three calls each. A function may hold anything. A module is also
 known by its weights, and a served model's calls cost money."""
-RELEASED_HIDING = {"image": "mean", "text": "mask"}
-"""The default way of hiding in version 1."""
+RELEASED_REGIONS = 40
 
 
 def resumed(
@@ -33,12 +32,15 @@ def resumed(
     inherited = {name: value for name, value in before.defaults.items() if name not in given}
     job = replace(job, request=replace(job.request, **inherited))
     manifest = replace(before, settings=_settings(job), class_names=rows.class_names)
+    if before.defaults and manifest.settings["features"] in (None, "superpixels") and _of_images(store):
+        job = replace(job, request=replace(job.request, features=RELEASED_REGIONS))
     for name, was in before.settings.items():
         now = manifest.settings.get(name)
         if name == "model" and before.released:  # which knew less of a model
             now = {key: manifest.settings[name].get(key) for key in was}
         if now != was:
-            raise OtherModelError(f"a run with other settings, {name}={was!r:.200} and not {now!r:.200}")
+            other = "of another model" if name == "model" else "with other settings"
+            raise OtherModelError(f"a run {other}, {name}={was!r:.200} and not {now!r:.200}")
     _read_rows(manifest, store, rows, limit)
     classifier = job.model.classifier
     most = FUNCTION_ROWS if classifier.module is None and not classifier.announce(1) else OTHER_ROWS
@@ -50,12 +52,16 @@ def resumed(
 
     ways, manifest.released = [before.hide], False
     if before.released and job.model.options.hide is None:
-        ways.append(RELEASED_HIDING[store.read(stored[0])["layout"]["kind"]])
+        ways.append("mask")  # as pairs of texts were
     for hide in ways:
         checked = (row for row in islice(rows, stored[-1] + 1) if row.number in sample)
         with suppress(OtherModelError):
             return _replayed(job, hide, store, checked), replace(manifest, hide=hide)
     raise OtherModelError("a run of another model, whose outputs differ")
+
+
+def _of_images(store: Store) -> bool:
+    return bool(store.read(next(iter(store)))["layout"]["kind"] == "image")
 
 
 def _settings(job: Job) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """A run over many rows: check that it may go on from what is stored, then explain the rest."""
 
+import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import closing, suppress
@@ -13,6 +15,7 @@ lazy from tqdm.auto import tqdm
 
 from mobius_explainer.attempt import QUIET_SECONDS, OtherModelError, announcements
 from mobius_explainer.base import BaseExplainer
+from mobius_explainer.datasets.batches import explain_here
 from mobius_explainer.datasets.results import Explanations
 from mobius_explainer.datasets.resume import resumed
 from mobius_explainer.datasets.rows import Rows
@@ -118,7 +121,7 @@ class Run:
         done = sum(row < manifest.rows for row in store) + len(manifest.skipped)
         rest = (row for row in islice(rows, manifest.rows) if row.x is not None and row.number not in store)
         if self.executor is None:
-            outcomes = (job.explain(row) for row in rest)
+            outcomes = explain_here(job, rest)
         else:
             outcomes = explain_on(self.executor, job, rest, self.in_flight)
         bar = tqdm(
@@ -129,6 +132,7 @@ class Run:
             delay=QUIET_SECONDS,
             disable=not self.model.progress,
         )
+        usage = Counter[str]()
         with closing(outcomes), bar:
             for outcome in outcomes:
                 if outcome.error:
@@ -138,12 +142,16 @@ class Run:
                         raise OSError(f"stopped after {outage} rows in a row failed. {outcome.error}")
                 else:
                     outage = 0
+                    usage.update(outcome.usage)
                     if not manifest.labels:
                         manifest.labels, manifest.mirrored = list(outcome.labels), outcome.mirrored
                         store.save_manifest()
                     store.add(outcome.row, outcome.line)
                 bar.update()
         store.tidy()
+        if usage:
+            used = ", ".join(f"{number:,} {kind}" for kind, number in usage.items())
+            print(f"The explained rows used {used}.", file=sys.stderr)
 
         results = Explanations(store)
         if errors := results.errors:

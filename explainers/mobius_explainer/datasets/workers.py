@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, as_completed, wait
 from dataclasses import dataclass, field, replace
@@ -33,6 +33,7 @@ class Outcome(NamedTuple):
     error: str = ""
     labels: tuple[str, ...] = ()
     mirrored: bool = False
+    usage: Counter[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,17 +55,26 @@ class Job:
             )
         return Attempt(self.model, x, request, self.store, quiet=True, scale=self.scale)
 
-    def explain(self, row: Row) -> Outcome:
+    def explain(self, row: Row, attempt: Attempt | None = None) -> Outcome:
         row = row.loaded()
         file = {"file": row.x.name} if isinstance(row.x, ImageFile) and row.x.name else {}
         try:
-            attempt = self.attempt(row)
+            attempt = attempt or self.attempt(row)
             with attempt.paying():
-                record = {"row": row.number, **file, "input": row.digest(), **attempt.fit().to_dict()}
+                result = attempt.fit()
+                # Drawing adds little to a fit, but takes ten times as long as a cheap model's whole table.
+                saved = result.to_dict(drawn=not result.exact)
         except Exception as error:  # a user's model may raise anything
             return Outcome(row.number, error=f"{type(error).__name__}: {error}")
+        record = {"row": row.number, **file, "input": row.digest(), **saved}
         line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
-        return Outcome(row.number, line, labels=tuple(attempt.f.labels), mirrored=attempt.f.mirrored)
+        return Outcome(
+            row.number,
+            line,
+            labels=tuple(attempt.f.labels),
+            mirrored=attempt.f.mirrored,
+            usage=attempt.usage(),
+        )
 
 
 _jobs: dict[str, Job] = {}
@@ -145,10 +155,9 @@ def _work(key: str, row: Row, payload: bytes | None, _try: str) -> Outcome | Non
             for stale in list(_received)[: 1 - JOBS_KEPT]:
                 del _received[stale]
             sent, meaning = cloudpickle.loads(payload)
-            if sent.model.describe() != sent.description:  # which loads it, so that a failure is not a row's
-                raise ValueError(
-                    f"a worker has another version of the model {sent.model.name!r}, or of Python"
-                )
+            # This loads the model, so that a failure is not a row's. A function is the one that was sent.
+            if sent.model.classifier.module is not None and sent.model.describe() != sent.description:
+                raise ValueError(f"a worker has another version of the model {sent.model.name!r}")
             sent.model.classifier.meaning = meaning
             _received[key] = sent
         job = _received.get(key)

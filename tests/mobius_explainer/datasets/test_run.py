@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 from collections import Counter
+from types import SimpleNamespace
 
 import datasets
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 from PIL import Image
 
 from mobius_explainer import Explanation, Explanations, MobiusExplainer
-from word_models import Watched, explainer, reviews, sentiment
+from word_models import Watched, explainer, log_odds, reviews, sentiment
 
 TEXTS = reviews(12)
 
@@ -123,7 +124,8 @@ def test_resuming_does_only_the_rows_that_are_left_or_failed(tmp_path):
 
 def test_another_closure_is_refused_though_it_agrees_on_the_first_row(tmp_path):
     def weighing(weights):
-        return MobiusExplainer(lambda texts: [sum(weights.get(w, 0) for w in t.split()) for t in texts])
+        model = SimpleNamespace(weights=weights)  # which no digest looks into
+        return MobiusExplainer(lambda texts: [sum(model.weights.get(w, 0) for w in t.split()) for t in texts])
 
     texts = ["good fun", *["dull plot"] * 40, "bad film", "dull plot", "bad plot"]
     weighing({"good": 2, "bad": -2}).explain_many(texts, out=tmp_path, limit=43)
@@ -235,3 +237,28 @@ def test_memory_does_not_hold_the_results(tmp_path):
         return most
 
     assert peak(10) + 500_000 > peak(100)  # the other 90 results take 3.6 MB
+
+
+def test_short_rows_share_batches_and_get_their_own_results():
+    batches, texts = [], [*reviews(30), "the film was not very good , the plot was bad", "a boom", "so so"]
+
+    def model(texts):
+        batches.append(len(texts))
+        return sentiment(texts)
+
+    with pytest.warns(UserWarning, match="1 of 33 rows failed. Row 31"):
+        results = explainer(model).explain_many(texts, budget=40)
+    assert len(batches) < 70  # alone, each row takes three or more
+    assert max(batches) <= 256
+    alone = explainer(model)
+    for row, result in results.items():
+        assert result.to_dict() == alone(texts[row], budget=40).to_dict()
+
+
+def test_rows_do_not_share_the_batches_of_a_function_that_depends_on_them():
+    def model(texts):
+        return [log_odds(text) + 1e-9 * len(texts) for text in texts]
+
+    results = MobiusExplainer(model).explain_many(reviews(40))
+    assert [result.prediction for result in results] == [model([text])[0] for text in reviews(40)]
+    assert results[-1].to_dict() == MobiusExplainer(model)(reviews(40)[-1]).to_dict()
