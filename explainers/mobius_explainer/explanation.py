@@ -15,7 +15,7 @@ lazy from mobius_explainer.plots.orders import plot_orders
 lazy from mobius_explainer.plots.text import plot_text
 lazy from mobius_explainer.plots.waterfall import plot_waterfall
 lazy from mobius_explainer.report.page import notebook_frame
-lazy from mobius_explainer.report.report import report
+lazy from mobius_explainer.report.report import report_page
 
 
 class Explanation(Result):
@@ -55,7 +55,7 @@ class Explanation(Result):
 
     def to_html(self, max_display: int = MAX_DISPLAY) -> str:
         """The interactive report: one page that needs no network."""
-        return report(self, max_display)
+        return report_page(self, max_display)
 
     def to_shap(self, *, pixels: bool = True) -> Any:
         """The Shapley values as a `shap.Explanation`. An image's are by pixel, or else by region."""

@@ -1,88 +1,83 @@
 """The interactive report of one explanation."""
 
-import json
+import re
 from html import escape
-from math import isfinite
 from string import Template
 
-from mobius_explainer.breakdown import Breakdown
-from mobius_explainer.report.inputs import input_html, sign_class
-from mobius_explainer.report.page import asset, page
-from mobius_explainer.result import LEVEL
-from mobius_explainer.rows import Row
-from mobius_explainer.wording import one_line, typeset
-from mobius_models.layout import TextLayout
-lazy from mobius_explainer.explanation import Explanation
+from mobius_explainer.breakdown import MAX_DISPLAY, Breakdown, break_down
+from mobius_explainer.report.data import script_data
+from mobius_explainer.report.inputs import input_html, is_short, pairs_html
+from mobius_explainer.report.page import asset, linked_page, page, with_common
+from mobius_explainer.report.terms import terms_html
+from mobius_explainer.result import Result
+from mobius_explainer.wording import typeset
+
+STEM = "report"
+QUOTED_RIGHT_TO_LEFT = re.compile(r"(?<=')[\u0590-\u08ff][^']*(?=')")
+MOST_CALLS, MOST_SHARED_CALLS = 4096, 256
+"""How many real calls a page holds, alone and as one of many."""
 
 
-def report(explanation: Explanation, max_display: int) -> str:
-    shown = explanation.breakdown(max_display)
-    body = Template(asset("report.html")).substitute(
+def report_page(result: Result, max_display: int = MAX_DISPLAY, *, shared: bool = False) -> str:
+    """One page that needs no network. If `shared`, a small one that needs `shared_files()` beside it."""
+    shown = break_down(result, max_display)
+    parts = {"headline": _line(shown.headline), "model": escape(shown.model), "why": _line(shown.why)}
+    parts["notes"] = "".join(f"<p>{_line(note)}</p>" for note in shown.notes)
+    parts["input"] = input_html(shown)
+    body = Template(asset("heading.html")).substitute(parts)
+    if not shown.trust:  # the output never changed, so there is nothing to try
+        return page(shown.headline, f"{body}{parts['input']}{parts['notes']}", asset("report.css"))
+
+    contrast = shown.noun == "change"
+    summary = f'{_edits(result, shown)}<p id="trust" class="muted small">{_line(shown.trust)}</p>'
+    body += Template(asset("report.html")).substitute(
+        parts,
         quantity=escape(shown.quantity),
-        model=escape(one_line(explanation.model)),
         prediction=typeset(shown.number(shown.prediction)),
-        feature="word" if isinstance(explanation.layout, TextLayout) else "region",
-        input=input_html(explanation.layout, shown),
-        terms=_table(shown),
-        shapley=_table(explanation.breakdown(max_display, shapley=True)),
-        data=_data(explanation, shown),
+        show_all="Keep all" if contrast else "Show all",
+        hide_all="Undo all" if contrast else "Hide all",
+        key=" Each sentence starts with its total." * bool(shown.sentences),
+        raises=escape(shown.legend[0]),
+        lowers=escape(shown.legend[1]),
+        beneath=summary * is_short(result.layout),
+        beside=summary * (not is_short(result.layout)),
+        pairs=pairs_html(shown),
+        terms=terms_html(shown),
+        shapley="" if shared else _shapley(break_down(result, max_display, shapley=True)),
+        data=script_data(result, shown, MOST_SHARED_CALLS if shared else MOST_CALLS),
     )
-    return page(f"Explanation of {shown.quantity}", body, asset("report.css"), asset("report.js"))
+    return linked_page(shown.headline, body, STEM) if shared else page(shown.headline, body, *_own_assets())
 
 
-def _data(explanation: Explanation, shown: Breakdown) -> str:
-    """What the script needs. It is all numbers: none of the user's text goes into a script element."""
-    errors = explanation.recovery.typical_errors().tolist()
-    data = {
-        "terms": list(explanation.spectrum.items()),
-        "prediction": float(explanation.prediction),
-        "baseValue": float(explanation.base_value),
-        "errors": [error if isfinite(error) else None for error in errors],
-        "exact": bool(explanation.exact),
-        "logOdds": explanation.scale == "log-odds",
-        "decimals": int(shown.number_format[:-1].partition(".")[2]),
-        "exponent": shown.number_format.endswith("e"),
-    }
-    return json.dumps(data, separators=(",", ":"))
+def shared_files() -> dict[str, str]:
+    """The text, by name, of the files that shared pages load from their own folder."""
+    return dict(zip((f"{STEM}.css", f"{STEM}.js"), with_common(*_own_assets()), strict=True))
 
 
-def _table(shown: Breakdown) -> str:
-    has_intervals = any(term.interval for term in shown.terms)
-    extent = max(
-        (abs(end) for term in shown.terms for end in (term.value, *(term.interval or ()))), default=1
+def _own_assets() -> tuple[str, str]:
+    return asset("report.css"), "".join(map(asset, ("estimate.js", "readout.js", "report.js")))
+
+
+def _line(text: str) -> str:
+    """A sentence of ours as HTML. Right-to-left words that it quotes do not change its order."""
+    return QUOTED_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", escape(typeset(text), quote=False))
+
+
+def _edits(result: Result, shown: Breakdown) -> str:
+    """The flip and the sufficient set, each with a button that applies it."""
+    everything, edits = set(range(len(shown.names))), []
+    if (flip := result.flip()) and shown.flip:
+        edits.append(("flip", shown.flip, set(flip.features)))
+    if shown.sufficient and (enough := result.sufficient()):
+        edits.append(("sufficient", shown.sufficient, everything - set(enough.features)))
+    none_found = f"<p>{_line(shown.flip)}</p>" if shown.flip and not flip else ""
+    return none_found + "".join(
+        f'<button type="button" id="{name}" class="edit" data-hides="{sorted(hidden)}" aria-pressed="false">'
+        f"<span>{_line(line)}</span><b>Try it</b></button>"
+        for name, line, hidden in edits
     )
 
-    def row(attributes: str, name: str, value: str, gauge: str = "", interval: str = "") -> str:
-        cells = (
-            f'<td>{name}</td><td class="gauge">{gauge}</td><td class="number signed">{typeset(value)}</td>'
-        )
-        cells += f'<td class="number muted small">{typeset(interval)}</td>' * has_intervals
-        return f"<tr {attributes}>{cells}</tr>"
 
-    def stretch(kind: str, low: float, high: float) -> str:
-        place = f"left: {(1 + low / extent) / 2:.1%}; width: {(high - low) / extent / 2:.1%}"
-        return f'<div class="{kind}" style="{place}"></div>'
-
-    def term_row(term: Row) -> str:
-        classes = f"term {sign_class(term.value)}" + " unsettled" * (not term.settled)
-        gauge = stretch("bar", *sorted((0, term.value))) + (
-            stretch("whisker", *term.interval) if term.interval else ""
-        )
-        return row(
-            f'class="{classes}" tabindex="0" data-term="{list(term.features)}"',
-            " × ".join(f"<bdi>{escape(shown.names[feature])}</bdi>" for feature in term.features),
-            shown.marked(term),
-            f'<div class="track">{gauge}</div>',
-            " to ".join(map(shown.number, term.interval or ())),
-        )
-
-    rows = [
-        row('class="muted"', "base value", shown.number(shown.base_value)),
-        *map(term_row, shown.terms),
-    ]
-    rows += [row('class="muted"', rest.name, shown.number(rest.value)) for rest in shown.rest]
-    rows.append(row('class="total"', "prediction", shown.number(shown.prediction)))
-    head = '<th colspan="2">term</th><th class="number">value</th>'
-    head += f'<th class="number">{LEVEL:.0%} interval</th>' * has_intervals
-    notes = "".join(f'<p class="muted small">{escape(note)}</p>' for note in (shown.trust, *shown.notes))
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table>{notes}"
+def _shapley(shown: Breakdown) -> str:
+    summary = "<summary>Shapley values of the whole input</summary>"
+    return f'<details id="shapley">{summary}{terms_html(shown)}</details>'
