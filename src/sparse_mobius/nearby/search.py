@@ -16,17 +16,22 @@ from sparse_mobius.queries import Queries
 from sparse_mobius.sampling import distinct_rows
 from sparse_mobius.spectrum import Spectrum
 
-ROUNDS = 5
+ROUNDS = 6
 NEAR_SHARE = 1 / 3
-"""This share of the calls goes near the input in any case."""
+"""This share of the calls goes near the input in any case, but no more than this share of the features."""
 STRONGEST, MOST_HIDDEN = 8, 4
 """Readers hide up to four features, often among the eight strongest."""
 TRAINING_CALLS = 160
-BEAM_WIDTH, BEAM_CELLS = (2, 16), 24_000
+BEAM_WIDTH, BEAM_CELLS = (2, 16), 14_000
 """The beam is as wide as keeps its width times the number of terms and features under BEAM_CELLS."""
-STRIDE = 6
+STRIDE = 5
 """After this many features, a beam takes two a step, then three, and so on."""
 SHORTLIST, DRAWS = 48, 256
+DEGREES_OF_FREEDOM = 3
+"""The surrogate's errors are drawn from Student's t: a search picks the masks on which it errs most."""
+FIRST_EDIT, FLIP_WEIGHT = 2.0, 1.5
+"""Finding any edit counts as shrinking one by the factor exp(FIRST_EDIT). The flip is what views show."""
+SUPPORT_SHARES = (0.7, 0.95)
 LEAST_GAIN = 0.002
 
 
@@ -36,7 +41,9 @@ def explore(queries: Queries, spectrum: Spectrum, count: int, rng: np.random.Gen
     calls = queries.calls()
     effects = spectrum.banzhaf()
     if end > len(queries) and (wanted := goals(calls)):
-        near = queries.unseen(near_masks(effects, count, rng))[: int(NEAR_SHARE * (end - len(queries)))]
+        near = queries.unseen(near_masks(effects, count, rng))[
+            : int(NEAR_SHARE * min(end - len(queries), calls.n))
+        ]
         _search(queries, spectrum, wanted, near, end, rng)
     queries.some_of(near_masks(effects, 8 * (end - len(queries)), rng), Reason.CHECK, end - len(queries))
 
@@ -55,27 +62,43 @@ def near_masks(effects: Floats, count: int, rng: np.random.Generator) -> Masks:
 
 
 def _search(
-    queries: Queries, spectrum: Spectrum, wanted: list[Goal], near: Masks, end: int, rng: np.random.Generator
+    queries: Queries,
+    spectrum: Spectrum,
+    wanted: list[Goal],
+    opening: Masks,
+    end: int,
+    rng: np.random.Generator,
 ) -> None:
+    """`wanted` is the flip, then the sufficient set. The `opening` masks join the first batch."""
     calls = queries.calls()
     known = np.flatnonzero(np.isfinite(_leads(calls)))
     # Small edits lie near the two ends.
     rows = known[np.argsort(-np.abs(calls.sizes[known] - calls.n / 2), kind="stable")[:TRAINING_CALLS]]
     surrogate = Surrogate(spectrum, calls.masks_at(rows), calls.values[rows], _leads(calls)[rows])
+    if wanted[0].best_call(calls) is None:
+        opening = queries.unseen(np.r_[opening, _without_support(surrogate.effects)])[: end - len(queries)]
     width = int(np.clip(BEAM_CELLS // (len(spectrum) + calls.n), *BEAM_WIDTH))
     for rounds_left in range(ROUNDS, 0, -1):
         start = len(queries)
-        size = -(-(end - start - len(near)) // rounds_left)
+        size = -(-(end - start - len(opening)) // rounds_left)
         options = [_options(queries, calls, surrogate, goal, width, rng) for goal in wanted]
-        batch = np.concatenate([near, *_best_batch(options, size)])
+        batch = np.concatenate([opening, *_best_batch(options, size)])
         if not len(batch):
             return
-        queries(batch, Reason.CHECK)
-        calls, near = queries.calls(), near[:0]
+        queries.some_of(batch, Reason.CHECK)
+        calls, opening = queries.calls(), opening[:0]
         if len(queries) >= end:
             return
         new = start + np.flatnonzero(np.isfinite(_leads(calls)[start:]))
         surrogate.learn(calls.masks_at(new), _leads(calls)[new])
+
+
+def _without_support(effects: Floats) -> Masks:
+    """Hide most of what speaks for the label. A fit that has never seen the label change predicts no flip."""
+    order = np.argsort(-effects, kind="stable")
+    support = np.cumsum(np.maximum(effects[order], 0))
+    sizes = np.searchsorted(support, np.multiply(SUPPORT_SHARES, support[-1])) + 1
+    return np.argsort(order) >= sizes[:, None]
 
 
 def _leads(calls: Calls) -> Floats:
@@ -91,7 +114,7 @@ def _options(
     best = np.ones((1, n), bool) if row is None else goal.edited(calls.masks_at(slice(row, row + 1)))
     size = int(best.sum())
     steps = list(_beam(surrogate, goal, np.zeros((1, n), bool), size - 1, width))
-    if row is not None and size > 1:
+    if size > 1:
         # One feature is added before pruning, so that it can take the place of two.
         larger = [edits for edits, _ in _beam(surrogate, goal, best, min(size + 1, n), width // 2)]
         steps += _beam(surrogate, goal, best, size // 2, width)
@@ -100,16 +123,18 @@ def _options(
         return best[:0], np.zeros((0, DRAWS))
     edits, margins = map(np.concatenate, zip(*steps, strict=True))
     masks = goal.edited(edits)
-    gains = np.log((size + 1) / (edits.sum(1) + 1))
-    chances = 1 / (1 + np.exp(np.clip(-1.7 * margins / (surrogate.deviations(masks) + 1e-12), -50, 50)))
-    fresh = {mask.tobytes() for mask in queries.unseen(masks)}
-    rows = np.array(
-        [row for row in distinct_rows(masks) if gains[row] > 0 and masks[row].tobytes() in fresh], int
-    )
-    rows = rows[np.argsort(-(gains * chances)[rows], kind="stable")[:SHORTLIST]]
-    root = np.linalg.cholesky(surrogate.covariance(masks[rows]) + 1e-18 * np.eye(len(rows)))
-    draws = margins[rows, None] + root @ rng.standard_normal((len(rows), DRAWS))
-    return masks[rows], gains[rows, None] * (draws > 0)
+    rows = distinct_rows(masks)
+    fresh = {mask.tobytes() for mask in queries.unseen(masks[rows])}
+    rows = rows[(edits[rows].sum(1) < size + (row is None)) & [masks[row].tobytes() in fresh for row in rows]]
+    # The root favours the sure step, so that the search ends at the very smallest edit.
+    gains = np.sqrt(np.log((size + 1) / (edits[rows].sum(1) + 1)) + FIRST_EDIT * (row is None))
+    gains *= FLIP_WEIGHT if goal.hides else 1
+    chances = (1 + np.tanh(0.85 * margins[rows] / surrogate.deviations(masks[rows]))) / 2  # ≈ the normal's
+    shortlist = np.argsort(-gains * chances, kind="stable")[:SHORTLIST]
+    rows, gains = rows[shortlist], gains[shortlist]
+    errors = np.linalg.cholesky(surrogate.covariance(masks[rows])) @ rng.standard_normal((len(rows), DRAWS))
+    errors /= np.sqrt(rng.chisquare(DEGREES_OF_FREEDOM, DRAWS) / DEGREES_OF_FREEDOM)
+    return masks[rows], gains[:, None] * (margins[rows, None] + errors > 0)
 
 
 def _beam(

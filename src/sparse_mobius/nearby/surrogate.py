@@ -11,14 +11,14 @@ from itertools import chain
 import numpy as np
 
 from sparse_mobius.arrays import Floats, Masks
+from sparse_mobius.linear import ridge
 from sparse_mobius.spectrum import Spectrum
 
-TOTAL_WEIGHT = 2.0
+TOTAL_WEIGHT = 4.0
 """The kernel between a mask and its complement is exp(-TOTAL_WEIGHT)."""
 WEAK_WEIGHT = 0.15
 """What a feature of no effect weighs, where the strongest weighs one more."""
 NOISE_VARIANCE = 1e-3
-SPREAD = 1.0
 
 
 class Surrogate:
@@ -36,17 +36,17 @@ class Surrogate:
         self._starts = np.cumsum(self._orders) - self._orders
         self._coefficients = self._slope * spectrum.coefficients[table.orders > 0]
 
-        signs = masks - masks.mean(0)
         unexplained = leads - self._intercept - self._slope * values
-        ridge = signs.T @ np.linalg.solve(signs @ signs.T + n / 8 * np.eye(len(masks)), unexplained)
-        self.effects: Floats = self._slope * spectrum.banzhaf() + ridge
+        others = ridge(masks - masks.mean(0), unexplained, n / 8)
+        self.effects: Floats = self._slope * spectrum.banzhaf() + others
+        """What keeping each feature adds to the lead on average."""
         strength = WEAK_WEIGHT + np.abs(self.effects) / (np.abs(self.effects).max() or 1)
         self._weights = TOTAL_WEIGHT * strength / strength.sum()
 
         self._masks, self._residuals = np.zeros((0, n)), np.zeros(0)
         self.learn(masks, leads)
         deviations = leads - leads.mean()
-        self._variance = SPREAD**2 * float(deviations @ self._precision @ deviations) / len(leads)
+        self._variance = float(deviations @ self._precision @ deviations) / len(leads) or 1e-18
 
     def learn(self, masks: Masks, leads: Floats) -> None:
         residuals = leads - self._intercept - self._slope * self._spectrum(masks)
@@ -58,12 +58,14 @@ class Surrogate:
     def predict(self, masks: Masks) -> tuple[Floats, Floats]:
         """The lead on each mask, and (masks, n): how it changes when one feature is toggled."""
         hidden = ~masks[:, self._features]
-        missing = np.add.reduceat(hidden, self._starts, axis=1, dtype=np.intp)
+        missing = np.add.reduceat(hidden, self._starts, axis=1, dtype=np.int32)
         leads = (
             self._intercept + self._slope * self._spectrum.get((), 0) + (missing == 0) @ self._coefficients
         )
         # Toggling a feature toggles the terms whose other features are all kept.
-        rows, entries = np.nonzero(missing.repeat(self._orders, axis=1) == hidden)
+        rows, entries = np.divmod(
+            np.flatnonzero(missing.repeat(self._orders, axis=1) == hidden), hidden.shape[1]
+        )
         sizes = self._coefficients.repeat(self._orders)[entries]
         slopes = np.bincount(rows * self.n + self._features[entries], sizes, masks.size).reshape(masks.shape)
 
