@@ -9,7 +9,7 @@ import numpy as np
 from mobius_explainer.reasons import Reasons
 from mobius_explainer.result import LEVEL, Result
 from mobius_explainer.rows import KINDS, UNSETTLED_MARK, Row, Sentence, sentence_totals, term_name
-from mobius_explainer.wording import count, number_format, one_line, r2_text
+from mobius_explainer.wording import count, number_format, one_line, r2_text, shortened
 from mobius_models.layout import Layout, TextLayout
 from sparse_mobius import Spectrum
 from sparse_mobius.arrays import Floats, Term
@@ -20,6 +20,8 @@ DISPLAY_LIMIT = 300
 ROUNDING = 1e-7
 """A value below this share of the largest is taken for zero."""
 ROUGH_R2 = 0.5
+OPENING = 32
+"""The characters of a sentence that stand for it where room is short."""
 UNSETTLED_NOTE = f"A term marked {UNSETTLED_MARK} has a {LEVEL:.0%} interval that includes zero."
 
 
@@ -114,10 +116,19 @@ def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = F
         )
     size = max(map(abs, values.values()), default=0.0)
 
+    openings = [shortened(name, OPENING) if reasons.noun == "sentence" else name for name in reasons.names]
+
     def row(term: Term) -> Row:
         kind = result.drawn.kind(term) if len(term) > 1 else ""
-        note = KINDS[kind] if kind else reasons.places[term[0]] if reasons.places else ""
-        return Row(term_name(term, reasons.names), values[term], term, intervals.get(term), kind, note)
+        note = KINDS[kind] if kind else reasons.where(term[0])
+        return Row(
+            term_name(term, openings if kind else reasons.names),
+            values[term],
+            term,
+            intervals.get(term),
+            kind,
+            note,
+        )
 
     ranked = sorted(values, key=lambda term: -abs(values[term]))
     terms = [row(term) for term in ranked if abs(values[term]) > ROUNDING * size]
@@ -132,7 +143,10 @@ def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = F
     sentences = sentence_totals(result.layout, values)
     sums = [Row("the sentences", sum(values.values()))] if sentences else _summed(terms, reasons.noun)
     constant = not terms and not np.ptp(result.recovery.calls.values)
-    calls = count(result.queries, "model call")
+    if constant:
+        why = f"No terms: the model's output never changed in {count(result.queries, 'model call')}."
+    else:
+        why = reasons.why(terms, effects, rough=r2 < ROUGH_R2 and not shapley)
     return Breakdown(
         layout=result.layout,
         names=reasons.names,
@@ -141,9 +155,7 @@ def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = F
         quantity="Shapley values of " * shapley + reasons.quantity,
         legend=(reasons.up.of(1), reasons.down.of(1, again=True)),
         headline=reasons.headline(),
-        why=f"No terms: the model's output never changed in {calls}."
-        if constant
-        else reasons.why(terms, effects),
+        why=why,
         flip="" if constant else reasons.flip(),
         sufficient="" if constant else reasons.sufficient(),
         base_value=result.base_value,
@@ -184,7 +196,7 @@ def _trust(result: Result, values: Mapping[Term, float], r2: float, noun: str) -
     )
     hidden = "undone" if noun == "change" else "hidden"
     source = "Its terms are exact, from" if true_terms else "Fitted to"
-    caution = " That is low, so read it as a rough guide." * (r2 < ROUGH_R2)
+    caution = " That is low, so the picture is only a rough guide." * (r2 < ROUGH_R2)
     return (
         f"R² = {r2_text(r2)}: the share of the output's variation that this picture explains, "
         f"as {noun}s are {hidden} at random.{caution} {source} {calls}."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from math import exp
 from typing import NamedTuple
 
@@ -47,6 +48,8 @@ class Push(NamedTuple):
 
 
 class Reasons:
+    """Ask for the sentences in the order in which they are read: a later one leans on the earlier."""
+
     def __init__(self, result: Result) -> None:
         self._result, layout = result, result.layout
         self.names = distinct_names(shortened(label, LONGEST_NAME) for label in layout.labels)
@@ -55,6 +58,7 @@ class Reasons:
         self._target = shortened(one_line(result.target), LONGEST_NAME)
         self._predicted = shortened(one_line(result.predicted_label), LONGEST_NAME)
         self._pair = isinstance(result.request.target, tuple)
+        self._known: set[int] = set()
         self._hide = "Undo" if self.noun == "change" else "Hide"
         self.up, self.down = self._pushes()
 
@@ -65,6 +69,12 @@ class Reasons:
         target = f"'{self._target}'" if result.request.answer else self._target
         quantity = f"{target} ({scale})" if target else scale
         return quantity + f", minus that of {one_line(result.against)}" * bool(result.against)
+
+    def where(self, feature: int) -> str:
+        """What helps to find a feature, beside its name."""
+        if self.noun == "sentence":
+            return f"sentence {feature + 1}"
+        return self.places[feature] if self.places else ""
 
     def headline(self) -> str:
         if self.noun != "change":
@@ -94,11 +104,13 @@ class Reasons:
         said = self._predicted + ("" if result.probability is None else f", {percent(result.probability)}")
         return f"{target}, {self._amount(result.prediction)} (the model predicts {said})"
 
-    def why(self, terms: Sequence[Row], effects: Floats) -> str:
+    def why(self, terms: Sequence[Row], effects: Floats, *, rough: bool) -> str:
         """The strongest features, and the strongest interaction if it matters."""
+        why = self._why(terms, effects) if any(term.settled for term in terms) else ""
+        return "Roughly: " * rough + why if why else f"No {self.noun} stands out in the calls made."
+
+    def _why(self, terms: Sequence[Row], effects: Floats) -> str:
         firm = [term for term in terms if term.settled]
-        if not firm:
-            return f"No {self.noun} stands out in the calls made."
         least = NOTABLE * max(abs(term.value) for term in firm)
         notable = [term for term in firm if abs(term.value) >= least]
         alone = {term.features[0]: term.value for term in notable if not term.kind}
@@ -114,14 +126,13 @@ class Reasons:
         told = max(joint, key=self._interest, default=None)
         if told is None:
             return self._singles(strong, effects, "most")
-        together = self._interaction(told, terms)
-        if set(strong) == set(told.features):
-            return together
-        if told.kind in ("reverse", "only together"):
-            strong = [feature for feature in strong if feature not in told.features]
-            if not strong or abs(effects[strong[0]]) < np.abs(effects[list(told.features)]).sum():
-                return f"{together} {self._singles(strong, effects)}".rstrip()
-        return f"{self._singles(strong, effects, 'most')} {together}".lstrip()
+        others = [feature for feature in strong if feature not in told.features]
+        surprising = told.kind in ("reverse", "only together")
+        leads = not others or abs(effects[others[0]]) < np.abs(effects[list(told.features)]).sum()
+        if set(strong) == set(told.features) or (surprising and leads):
+            return f"{self._interaction(told, terms)} {self._singles(others, effects)}".rstrip()
+        singles = self._singles(others if surprising else strong, effects, "most")
+        return f"{singles} {self._interaction(told, terms)}".lstrip()
 
     def _interest(self, term: Row) -> float:
         """One score a word misses a reversal, and an overlap says the least. A pair is plainest."""
@@ -154,6 +165,8 @@ class Reasons:
         return f"it {for_label} {first_name(edit.label)}{sure}"
 
     def _some(self, features: Sequence[int]) -> str:
+        if len(features) > 2:  # so many hints would bury the sentence
+            self._known.update(features)
         if len(features) <= MOST_NAMED + 1:
             return self._list(sorted(features))
         effects = np.abs(self._result.net_effects())
@@ -177,12 +190,21 @@ class Reasons:
     def _push(self, value: float) -> Push:
         return self.up if value > 0 else self.down
 
-    def _list(self, features: Sequence[int], *, placed: bool = False) -> str:
-        if self.places:
-            numbers = [str(feature) + f" ({self.places[feature]})" * placed for feature in features]
-            return f"region{'s' * (len(features) > 1)} {listed(numbers)}"
-        names = (TRAILING_STOP.sub("", shortened(self.names[i], LONGEST_MENTION)) for i in features)
-        return listed([f"'{name}'" for name in names])
+    def _list(self, features: Sequence[int]) -> str:
+        """Words are quoted. Regions and sentences go by number, with a hint at their first mention."""
+        if self.noun not in ("region", "sentence"):
+            return listed([self._quoted(feature) for feature in features])
+        numbers = [
+            str(feature + (not self.places))
+            + f" ({self.places[feature] if self.places else self._quoted(feature)})"
+            * (feature not in self._known)
+            for feature in features
+        ]
+        self._known.update(features)
+        return f"{self.noun}{'s' * (len(features) > 1)} {listed(numbers)}"
+
+    def _quoted(self, feature: int) -> str:
+        return f"'{TRAILING_STOP.sub('', shortened(self.names[feature], LONGEST_MENTION))}'"
 
     def _singles(self, features: list[int], effects: Floats, adverb: str = "") -> str:
         """Those that push the way of the decision come first."""
@@ -194,17 +216,17 @@ class Reasons:
         for sign, limit in (way, most), (-way, most - 1):
             if named := [feature for feature in features if sign * effects[feature] > 0][:limit]:
                 push = self._push(sign).of(len(named), "" if clauses else adverb, again=bool(clauses))
-                clauses.append(f"{self._list(named, placed=True)} {push}")
+                clauses.append(f"{self._list(named)} {push}")
         return _sentence("; ".join(clauses))
 
     def _interaction(self, term: Row, terms: Sequence[Row]) -> str:
         known = {each.features: each.value for each in terms}
         values = [known.get((feature,), 0.0) for feature in term.features]
-        everyone, push = self._list(term.features), self._push(term.value)
+        everyone, push = partial(self._list, term.features), self._push(term.value)
         if term.kind == "only together":
-            return _sentence(f"{everyone} {push.of(2)} only together")
+            return _sentence(f"{everyone()} {push.of(2)} only together")
         if term.kind == "reinforce":
-            return _sentence(f"{everyone} reinforce each other: together they {push.of(2, 'extra')}")
+            return _sentence(f"{everyone()} reinforce each other: together they {push.of(2, 'extra')}")
         # A reversal or an overlap works against the features that push the other way.
         leading = max(map(abs, values))
         opposed = [
@@ -215,9 +237,9 @@ class Reasons:
         other_way = self._push(-term.value)
         if len(opposed) == len(values):
             ending = "together they reverse" if term.kind == "reverse" else "they overlap: either would do"
-            return _sentence(f"{everyone} each {other_way.of(2)}, but {ending}")
+            return _sentence(f"{everyone()} each {other_way.of(2)}, but {ending}")
         if not opposed:
-            return _sentence(f"together, {everyone} {push.of(2)}")
+            return _sentence(f"together, {everyone()} {push.of(2)}")
         rest = [feature for feature in term.features if feature not in opposed]
         verb = ("reverse" if term.kind == "reverse" else "weaken") + "s" * (len(rest) == 1)
         return _sentence(

@@ -30,7 +30,7 @@ class Row:
     kind: str = ""
     """For an interaction, a key of `KINDS`."""
     note: str = ""
-    """What stands beside the name: an interaction's kind in words, or where a region lies."""
+    """Beside the name: an interaction's kind in words, a region's place, or a sentence's number."""
 
     @property
     def settled(self) -> bool:

@@ -186,6 +186,17 @@ def test_regions_are_placed_for_a_reader_without_the_picture():
     assert table_rows(str(explanation))["region 2 (top right)"] == 3
 
 
+def test_sentences_go_by_number_once_they_are_introduced():
+    layout = text_layout("She was born in Lyon. It rained. Lyon is in France.", pattern=r"\S[^.]*\.")
+    explanation = explain(layout, {(0,): 3.0, (1,): 2.0, (0, 2): 2.5})
+    assert explanation.breakdown().why == (
+        "Sentences 1 ('She was born in Lyon') and 2 ('It rained') count most for POSITIVE. "
+        "Sentences 1 and 3 ('Lyon is in France') reinforce each other: "
+        "together they count extra for POSITIVE."
+    )
+    assert table_rows(str(explanation))["It rained. (sentence 2)"] == 2
+
+
 def test_a_sentences_total_has_its_words_and_its_share_of_interactions():
     filler = " ".join(["padding"] * 12)
     layout = text_layout(f"Good {filler} cast. Not {filler} great! Dull {filler} plot.")

@@ -175,7 +175,7 @@ def test_a_long_text_shows_only_each_terms_words():
 @pytest.mark.parametrize("case", ["200 words", "pair", "sentences", "long word", "arabic"])
 def test_the_running_text_is_whole(case):
     explanation = CASES[case]()
-    drawn = [text for text in texts(explanation.plot_text()) if text[0] not in "+−"]
+    drawn = [text for text in texts(explanation.plot_text()) if text[0] not in "+−123456789"]
     assert "".join("".join(explanation.layout.texts).split()) in "".join("".join(drawn).split())
 
 

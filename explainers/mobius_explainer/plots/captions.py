@@ -7,22 +7,18 @@ from mobius_explainer.plots.sheet import Sheet
 from mobius_explainer.plots.style import BODY, LOWERS, MUTED, RAISES, SMALL, TITLE
 from mobius_explainer.result import LEVEL
 from mobius_explainer.rows import UNSETTLED_MARK
-from mobius_explainer.wording import shortened, typeset
+from mobius_explainer.wording import typeset
 
 LEAST_CAPTION = 400.0
 WIDEST_NAME = 130.0
 
 
-def short_names(
-    sheet: Sheet, shown: Breakdown, drawn: Sequence[int], opening: int = 0
-) -> tuple[list[str], dict[str, str]]:
-    """Long features, such as sentences, go by a number and their opening. The key has each in full."""
+def short_names(sheet: Sheet, shown: Breakdown, drawn: Sequence[int]) -> tuple[list[str], dict[str, str]]:
+    """Long features, such as sentences, go by a number. The key has each in full, once."""
     long = [feature for feature in drawn if sheet.measure(shown.names[feature]) > WIDEST_NAME]
-    names, key = list(shown.names), {}
-    for feature in drawn if 3 * len(long) > len(drawn) else long:
-        tag, name = f"[{feature + 1}]", names[feature]
-        names[feature], key[tag] = f"{tag} {shortened(name, opening)}" if opening else tag, name
-    return names, key
+    tags = {feature: f"[{feature + 1}]" for feature in (drawn if 3 * len(long) > len(drawn) else long)}
+    names = [tags.get(feature, name) for feature, name in enumerate(shown.names)]
+    return names, {tag: shown.names[feature] for feature, tag in tags.items()}
 
 
 def draw_key(sheet: Sheet, key: dict[str, str]) -> None:

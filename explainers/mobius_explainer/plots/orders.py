@@ -105,7 +105,7 @@ def _columns(shown: Breakdown, names: list[str]) -> list[Column]:
 def _under(row: Row, shown: Breakdown) -> list[str]:
     """The small print under a value."""
     if row.features:
-        return list(filter(None, [reach_text(row, shown), row.kind or row.note]))
+        return list(filter(None, [reach_text(row, shown), row.kind]))
     return row.name.rsplit(" ", 1) if row in shown.rest else [row.name]
 
 

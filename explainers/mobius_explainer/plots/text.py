@@ -156,7 +156,7 @@ def _draw_sentences(sheet: Sheet, running: _RunningText, shown: Breakdown, top: 
     ends = min(0, *totals), max(0, *totals)
     scale = GAUGE / (ends[1] - ends[0] or 1)
     numbers = max(sheet.widest(map(shown.number, [*ends, sum(totals)])) + 4, sheet.measure("total", SMALL))
-    zero, left = numbers + 5 - ends[0] * scale, numbers + GAUGE + 12
+    zero, left = numbers + 5 - ends[0] * scale, numbers + GAUGE + 18 + sheet.measure(str(len(totals)), SMALL)
     flowed = [running.lines(sentence.passages, sheet.room - left, BODY) for sentence in shown.sentences]
     ranked = sorted(range(len(totals)), key=lambda index: -abs(totals[index]))
     used = accumulate(len(flowed[index]) for index in ranked)
@@ -174,6 +174,7 @@ def _draw_sentences(sheet: Sheet, running: _RunningText, shown: Breakdown, top: 
         if index in written:
             corner = zero + min(total, 0) * scale, middle - 0.3 * height
             sheet.box(corner, (abs(total) * scale, 0.6 * height), sign_color(total), bend=1)
+            sheet.text(left - 6, middle, str(index + 1), SMALL, MUTED, "right")
         sheet.line([(0, bottom + 0.5), (sheet.room, bottom + 0.5)], WASH)
         top = bottom + 2.5
     sheet.line([(zero, start), (zero, top - 2)], RULE, 0.6)
@@ -181,7 +182,10 @@ def _draw_sentences(sheet: Sheet, running: _RunningText, shown: Breakdown, top: 
 
 def _draw_lettered(sheet: Sheet, shown: Breakdown, lettered: Mapping[str, Row]) -> None:
     size, top = BODY - 1, sheet.height + 8
-    names = [shortened(name, 40) for name in shown.names]
+    names = [
+        f"sentence {feature + 1}" if shown.noun == "sentence" and shown.sentences else shortened(name, 40)
+        for feature, name in enumerate(shown.names)
+    ]
     left = 16 + sheet.widest(
         (f"{value_text(t, shown)} {reach_text(t, shown)}" for t in lettered.values()), size
     )

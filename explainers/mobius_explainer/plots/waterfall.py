@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mobius_explainer.breakdown import Breakdown
+from mobius_explainer.breakdown import OPENING, Breakdown
 from mobius_explainer.plots.bars import Bar, Bars
 from mobius_explainer.plots.captions import draw_key, heading, short_names, small_print
 from mobius_explainer.plots.pictures import Thumbnails
@@ -16,12 +16,10 @@ from mobius_explainer.plots.render import render
 from mobius_explainer.plots.sheet import Sheet
 from mobius_explainer.plots.style import INK, MUTED, RULE, SMALL, WASH, reach_text, sign_color, value_text
 from mobius_explainer.rows import Row, term_name
-from mobius_explainer.wording import typeset
+from mobius_explainer.wording import shortened, typeset
 from mobius_models.layout import ImageLayout
 
 ROOM = 520.0
-OPENING = 30
-"""The characters of a sentence that stand beside its number."""
 
 
 def plot_waterfall(shown: Breakdown, ax: Axes | None) -> Figure | Axes:
@@ -30,9 +28,16 @@ def plot_waterfall(shown: Breakdown, ax: Axes | None) -> Figure | Axes:
 
 def term_bars(shown: Breakdown, terms: Sequence[Row], names: Sequence[str]) -> list[Bar]:
     thumbnails = Thumbnails(shown.layout) if isinstance(shown.layout, ImageLayout) else None
+
+    def named(term: Row) -> Row:
+        first = term.features[0]
+        if len(term.features) == 1 and names[first] != shown.names[first]:
+            return replace(term, name=f"{names[first]} {shortened(shown.names[first], OPENING)}", note="")
+        return replace(term, name=term_name(term.features, names))
+
     return [
         Bar(
-            replace(term, name=term_name(term.features, names)),
+            named(term),
             value_text(term, shown),
             reach_text(term, shown),
             thumbnail=thumbnails.lit(term.features, sign_color(term.value)) if thumbnails else None,
@@ -42,7 +47,7 @@ def term_bars(shown: Breakdown, terms: Sequence[Row], names: Sequence[str]) -> l
 
 
 def draw_waterfall(sheet: Sheet, shown: Breakdown) -> None:
-    names, key = short_names(sheet, shown, shown.features, OPENING)
+    names, key = short_names(sheet, shown, shown.features)
     steps = term_bars(shown, shown.terms, names)
     steps += [Bar(row, value_text(row, shown), color=MUTED) for row in shown.rest]
     starts = accumulate((step.row.value for step in steps), initial=shown.base_value)
