@@ -29,7 +29,7 @@ DPI = 150
 
 @cache
 def explainer(model):
-    return MobiusExplainer(model)
+    return MobiusExplainer(model, progress=False)
 
 
 PICTURES = {

@@ -29,7 +29,7 @@ from sparse_mobius.arrays import Floats
 
 NOTABLE = 0.35
 """A term or an effect is put into words only if it is at least this share of the largest."""
-MOST_NAMED = 3
+MOST_NAMED, MOST_NUMBERED = 3, 10
 TRAILING_STOP = re.compile(r"(?<=\w)[.,;:]+(?=[₀-₉]*$)")
 
 
@@ -58,6 +58,7 @@ class Reasons:
         self._target = shortened(one_line(result.target), LONGEST_NAME)
         self._predicted = shortened(one_line(result.predicted_label), LONGEST_NAME)
         self._pair = isinstance(result.request.target, tuple)
+        self._numbered = self.noun in ("region", "sentence")
         self._known: set[int] = set()
         self._hide = "Undo" if self.noun == "change" else "Hide"
         self.up, self.down = self._pushes()
@@ -167,7 +168,7 @@ class Reasons:
     def _some(self, features: Sequence[int]) -> str:
         if len(features) > 2:  # so many hints would bury the sentence
             self._known.update(features)
-        if len(features) <= MOST_NAMED + 1:
+        if len(features) <= (MOST_NUMBERED if self._numbered else MOST_NAMED + 1):
             return self._list(sorted(features))
         effects = np.abs(self._result.net_effects())
         strongest = sorted(features, key=lambda feature: -effects[feature])[:MOST_NAMED]
@@ -192,7 +193,7 @@ class Reasons:
 
     def _list(self, features: Sequence[int]) -> str:
         """Words are quoted. Regions and sentences go by number, with a hint at their first mention."""
-        if self.noun not in ("region", "sentence"):
+        if not self._numbered:
             return listed([self._quoted(feature) for feature in features])
         numbers = [
             str(feature + (not self.places))

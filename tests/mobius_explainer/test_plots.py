@@ -219,7 +219,7 @@ def test_letters_stand_over_the_words_that_interact():
         assert word.x0 - 2 < letter.x0 < word.x1
         assert 0 < letter.y0 - word.y1 < 8
     assert len(letters) == 3
-    assert "w3 × w35: only together" in texts(figure)
+    assert "w3 × w35 (only together)" in texts(figure)
 
 
 def test_a_review_of_500_words_fits_a_screen_with_each_sentences_total_beside_it():

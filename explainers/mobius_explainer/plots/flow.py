@@ -60,7 +60,8 @@ def _words(
         elif feature is None:
             text = LINE_BREAK_TAG.sub(" ", text)
         feature = feature if feature in marked else None
-        least, pad = (0.0, 0.0) if feature is None else (marked[feature] * (" " not in text), 2 * PAD)
+        least, pad = (0.0, 0.0) if feature is None else (marked[feature], 2 * PAD)
+        least *= len(text) < least / 2  # a longer text is wide enough as it is
         for token in re.findall(
             r"\s+|\S+", shortened(text if text.strip() or not pad else "␣", 4 * LONGEST_NAME)
         ):

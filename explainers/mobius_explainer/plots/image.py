@@ -43,7 +43,7 @@ def draw_image(sheet: Sheet, layout: ImageLayout, shown: Breakdown) -> None:
 def _tinted(layout: ImageLayout, tints: Floats) -> Pixels:
     """The photo's own colours are muted, so that its reds and blues are not taken for effects."""
     colors = np.array([rgb(sign_color(share)) for share in tints])
-    muted = blended(blended(layout.pixels, grey(layout.pixels), 0.65), 255.0, 0.15)
+    muted = blended(blended(layout.pixels, grey(layout.pixels), 0.78), 255.0, 0.22)
     pixels = blended(muted, colors[layout.regions], 0.62 * np.abs(tints)[layout.regions, None])
     return blended(pixels, 255.0, 0.6 * edges(layout.regions)[..., None])
 
@@ -70,7 +70,7 @@ def _draw_interactions(sheet: Sheet, layout: ImageLayout, shown: Breakdown) -> N
     for place, term in enumerate(terms):
         left, color = place * (side + GAP), sign_color(term.value)
         sheet.picture((left, top), size, thumbnails.lit(term.features, color))
-        name = f"{' × '.join(map(str, term.features))}: {term.note}"
+        name = f"{' × '.join(map(str, term.features))} ({term.kind})"
         below = sheet.lines(left, top + size[1] + 3, sheet.wrap(name, side, BODY - 1), BODY - 1)
         value = f"{value_text(term, shown)} {reach_text(term, shown)}"
         sheet.lines(left, below, sheet.wrap(value, side, BODY - 1), BODY - 1, color)

@@ -193,5 +193,5 @@ def _draw_lettered(sheet: Sheet, shown: Breakdown, lettered: Mapping[str, Row]) 
         color = sign_color(term.value)
         sheet.badge((5, top + size * LEADING / 2), letter, LETTER, color)
         sheet.lines(14, top, [f"{value_text(term, shown)} {reach_text(term, shown)}".rstrip()], size, color)
-        text = f"{term_name(term.features, names)}: {term.note}"
+        text = f"{term_name(term.features, names)} ({term.note})"
         top = sheet.lines(left + 4, top, sheet.wrap(text, sheet.room - left - 4, size), size) + 1
