@@ -21,7 +21,7 @@ class Batcher:
             try:
                 outputs = call(batch)
             except (MemoryError, RuntimeError) as error:
-                if len(batch) == 1 or not out_of_memory(error):
+                if len(batch) == 1 or not _out_of_memory(error):
                     raise
                 self.size = self.ceiling = len(batch) // 2 * cost
                 continue
@@ -31,7 +31,7 @@ class Batcher:
             yield batch, outputs
 
 
-def out_of_memory(error: BaseException) -> bool:
+def _out_of_memory(error: BaseException) -> bool:
     # Only CUDA has an exception of its own for it; torch's other allocators say so in words.
     words = f"{type(error).__name__} {error}".lower()
     return any(sign in words for sign in ("memoryerror", "out of memory", "can't allocate memory"))

@@ -20,6 +20,9 @@ from mobius_models.scales import Kind, name_outputs
 
 __all__ = ["ModuleClassifier", "ModuleInput", "evaluating", "placement"]
 
+TOKENS_A_PASS = 32
+"""Starting a pass and fetching its weights cost about as much as so many tokens."""
+
 
 class ModuleClassifier(Classifier):
     module: torch.nn.Module
@@ -68,6 +71,8 @@ class ModuleClassifier(Classifier):
 class ModuleInput(MaskedInput):
     module: torch.nn.Module
     way: Way = "quick"
+    can_pad = False
+    """Whether `inputs` takes masks of several groups, which must then come in order of cost."""
 
     def __init__(self, classifier: ModuleClassifier) -> None:
         self.classifier, self.module = classifier, classifier.module
@@ -102,12 +107,15 @@ class ModuleInput(MaskedInput):
         ]
 
     def outputs(self, masks: Masks, after_batch: AfterBatch) -> Floats:
-        """A lone mask, such as the whole input, gets the plain call that the user would make."""
+        """The whole input, asked alone, gets the plain call that the user would make."""
         runner = self.classifier.runner
-        way: Way = self.way if len(masks) > 1 else "plain"
+        way: Way = "plain" if len(masks) == 1 and masks.all() else self.way
 
         def inputs(rows: Any) -> Inputs:
             return self.inputs(masks[rows], runner.device, runner.dtype)
+
+        def alone_and_together(first: int, second: int) -> tuple[Inputs, Inputs, Inputs]:
+            return inputs([first]), inputs([second]), inputs([first, second])
 
         def call(rows: Indices) -> Floats:
             outputs = runner(inputs(rows), way)
@@ -116,12 +124,15 @@ class ModuleInput(MaskedInput):
 
         order, results = [], []
         with self.classifier.calling():
-            if len(masks) > 1:
+            if way != "plain":
                 whole = np.ones_like(masks[:1])
                 runner.choose_shortcuts(partial(self.inputs, whole, runner.device, runner.dtype))
-            for group, cost in self.groups(masks):
+            groups = list(self.groups(masks))
+            if len(groups) > 1 and self.can_pad and runner.pads is None:
+                runner.check_padding(*alone_and_together(groups[0][0][0], groups[-1][0][0]))
+            for group, cost in _joined(groups) if self.can_pad and runner.pads else groups:
                 if len(group) > 1 and not runner.batches_checked:
-                    runner.check_batches(*(inputs(rows) for rows in (group[:1], group[-1:], group[[0, -1]])))
+                    runner.check_batches(*alone_and_together(group[0], group[-1]))
                 for rows, result in runner.batcher.run(group, cost, call):
                     order.append(rows)
                     results.append(result)
@@ -130,6 +141,17 @@ class ModuleInput(MaskedInput):
         if self.classifier.labels == ["LABEL_0", "LABEL_1"] and classes != 2:
             self.labels = name_outputs(None, classes)
         return np.concatenate(results)[np.argsort(np.concatenate(order))]
+
+
+def _joined(groups: list[tuple[Indices, int]]) -> list[tuple[Indices, int]]:
+    """Small groups joined to the next, since padding costs less than a pass of their own."""
+    joined = groups[:1]
+    for rows, cost in groups[1:]:
+        last, width = joined[-1]
+        if len(last) * (cost - width) <= TOKENS_A_PASS and len(last) * width < 8 * TOKENS_A_PASS:
+            rows = np.concatenate([joined.pop()[0], rows])
+        joined.append((rows, cost))
+    return joined
 
 
 def _head_kind(config: Any) -> Kind:

@@ -42,15 +42,15 @@ def trained_resnet():
 
 
 class Pooled(torch.nn.Module):
-    """Nearly all of its output is the first token's."""
+    """Its output is the first token's, and some of the mean."""
 
-    def __init__(self):
+    def __init__(self, share):
         super().__init__()
-        self.bert = tiny.encoder()[0].bert
+        self.bert, self.share = tiny.encoder()[0].bert, share
 
     def forward(self, input_ids):
         states = self.bert(input_ids).last_hidden_state[..., :2]
-        return states[:, 0] + 1e-6 * states.mean(1)
+        return states[:, 0] + self.share * states.mean(1)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ class Pooled(torch.nn.Module):
         (tiny.roberta, True, 0),
         (tiny.vit, True, 0),
         (tiny.bart, False, 0),
-        (lambda: (Pooled().eval(), tiny.wordpiece_tokenizer()), False, 0),
+        (lambda: (Pooled(1e-6).eval(), tiny.wordpiece_tokenizer()), False, 0),
         (trained_resnet, False, 8),
     ],
 )
@@ -144,3 +144,24 @@ def test_tf32_is_put_back():
     with shortcuts.tf32():
         assert torch.backends.cuda.matmul.fp32_precision == "tf32"
     assert torch.backends.cuda.matmul.fp32_precision == before
+
+
+@pytest.mark.parametrize("make", [tiny.encoder, tiny.roberta, tiny.bart])
+def test_pairs_of_unequal_length_share_a_pass_and_have_the_outputs_and_states_of_their_own(make):
+    model, tokenizer = make()
+    x, passes = ("her acting never fails to impress", "this film is not great"), []
+    padded, apart = (Oracle(as_classifier(model, tokenizer), x, white_box=True) for _ in range(2))
+    apart.masked.can_pad, masks = False, some_masks(padded)
+    scores = apart.observe(masks)[1]["softmax"][..., 0]
+    model.register_forward_pre_hook(lambda _, __, given: passes.append(given["input_ids"]), with_kwargs=True)
+    assert padded.observe(masks)[1]["softmax"][..., 0] == pytest.approx(scores, abs=0.02)
+    assert padded.outputs(masks) == pytest.approx(
+        np.concatenate([direct(apart, m[None]) for m in masks]), abs=1e-4
+    )
+    assert max(map(len, passes)) > np.bincount(masks.sum(1)).max()
+
+
+def test_a_model_that_notices_padding_gets_none():
+    f = Oracle(as_classifier(Pooled(1).eval(), tiny.wordpiece_tokenizer()), ("not a good film", "bad acting"))
+    masks = some_masks(f)
+    assert f.outputs(masks) == pytest.approx(np.concatenate([direct(f, m[None]) for m in masks]), abs=1e-4)

@@ -50,18 +50,30 @@ class AttentionReader(Reader):
         if not layers:
             return None
         rows, _, keys, _ = layers[0].values.shape
-        if rows != batch or keys > MAX_UNITS or (present is not None and keys != present[0].sum()):
+        if rows != batch or keys > MAX_UNITS or (present is not None and keys != present.sum(1).max()):
             return None
-        received = torch.cat([layer.weights().mean(2) for layer in layers], 1)
+        device = layers[0].values.device
+        lengths = torch.tensor([keys] * rows if present is None else present.sum(1), device=device)[
+            :, None, None
+        ]
+        filled = torch.arange(keys, device=device) < lengths  # the rest is padding
+        share = filled / lengths
+
+        def averaged(weights: Tensor) -> Tensor:
+            return (share[:, None] @ weights)[:, :, 0] if weights.shape[2] == keys else weights.mean(2)
+
+        received = torch.cat([averaged(layer.weights()) for layer in layers], 1)
         values = torch.cat([layer.values for layer in layers], 1).float()
         values = values.repeat_interleave(received.shape[1] // values.shape[1], 1)
-        scores = (received * keys).log().clamp(min=2 * DROPPED_SCORE)
-        states = torch.cat([(scores - scores.mean(2, keepdim=True))[..., None], values], 3).transpose(1, 2)
+        scores = (received * lengths).log().clamp(min=2 * DROPPED_SCORE)
+        states = torch.cat(
+            [(scores - (scores * share).sum(2, keepdim=True))[..., None], values], 3
+        ).transpose(1, 2)
         if present is None:
             return states
         in_place = states.new_zeros(*present.shape, *states.shape[2:])
         in_place[..., 0] = DROPPED_SCORE
-        in_place[torch.from_numpy(present).to(states.device)] = states.flatten(0, 1)
+        in_place[torch.from_numpy(present).to(device)] = states[filled[:, 0]]
         return in_place
 
     def reduce(self, states: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from mobius_models.arrays import Floats
-from mobius_models.batching import Batcher, out_of_memory
+from mobius_models.batching import Batcher
 from mobius_models.running import shortcuts
 from mobius_models.running.shortcuts import OtherTokensSpoilt, Plan, Prepared, Shortcuts
 from mobius_models.running.state import is_costly, placement
@@ -56,6 +56,8 @@ class Runner:
         self.batcher = Batcher(CPU_TOKENS) if on_cpu else Batcher(*GPU_TOKENS)
         self.squashed: bool | None = None
         self.plan: Plan | None = None
+        self.pads: bool | None = None if self._tunable else False
+        """Whether padded inputs may share a batch. None until that is checked."""
         self._positional: int | None = None
         self.batches_checked = False
         self._wide: dict[str, torch.Tensor] = {}
@@ -94,6 +96,7 @@ class Runner:
             return
         with Survey() as survey:
             plain = self._run(one())
+        self.squashed = survey.squashed
 
         def holds(mode: AbstractContextManager[Any]) -> bool:
             with suppress(Exception):  # a model may meet an unexpected shape with any error
@@ -104,26 +107,30 @@ class Runner:
             weight: norm for weight, norm in survey.norms.items() if isinstance(weight, torch.nn.Parameter)
         }
         kernels = Plan(
-            norms=weights, onednn=self.device.type == "cpu" and shortcuts.onednn_multiplies_faster()
+            norms=weights,
+            before_attention=survey.linears_to_first_attention or 0,
+            onednn=self.device.type == "cpu" and shortcuts.onednn_multiplies_faster(),
         )
-        plans = [kernels] if kernels.norms or kernels.onednn else []
+        plans = [kernels] if kernels != Plan() else []
         if (start := survey.linears_to_last_attention) is not None and holds(OtherTokensSpoilt(start)):
             plans.insert(0, replace(kernels, first_token_from=start))
         self.plan = next((plan for plan in plans if holds(Shortcuts(plan, self._prepared))), Plan())
 
     def check_batches(self, first: Inputs, second: Inputs, both: Inputs) -> None:
         """Go on one input at a time if the outputs of two depend on their sharing a batch."""
-        alone = np.concatenate([self(first, "quick"), self(second, "quick")])
-        try:
-            alike = agree(self(both, "quick"), alone, self.dtype)
-        except Exception as error:  # some modules take one input only
-            if out_of_memory(error):
-                return
-            alike = False
         # A module that is random differs from itself, in a batch or not.
-        if not alike and agree(self(first, "quick"), alone[:1], self.dtype):
+        if not self._batch_agrees(first, second, both) and agree(self(first), self(first), self.dtype):
             self.batcher = Batcher(1)
         self.batches_checked = True
+
+    def check_padding(self, short: Inputs, long: Inputs, both: Inputs) -> None:
+        self.pads = self._batch_agrees(short, long, both)
+
+    def _batch_agrees(self, first: Inputs, second: Inputs, both: Inputs) -> bool:
+        alone = np.concatenate([self(first, "quick"), self(second, "quick")])
+        with suppress(Exception):  # some modules take one input only
+            return agree(self(both, "quick"), alone, self.dtype)
+        return False
 
     def _run(
         self, inputs: Inputs, mode: AbstractContextManager[Any] | None = None, widened: bool = True

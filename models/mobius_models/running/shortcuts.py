@@ -59,6 +59,8 @@ def tf32() -> Iterator[None]:
 class Plan:
     first_token_from: int | None = None
     """The linear layers from this one on follow the last attention, and matter for the first token alone."""
+    before_attention: int = 0
+    """So many linear layers read embeddings, of which a place has only two: kept and hidden."""
     norms: dict[Tensor, dict[str, Any]] = field(default_factory=dict)
     """The batch norms to fold into convolutions, by the convolution's weight."""
     onednn: bool = False
@@ -95,6 +97,19 @@ class Shortcuts(TorchFunctionMode):
         start, self._linears = self._plan.first_token_from, self._linears + 1
         if start is not None and self._linears > start and input.ndim == 3:
             input = input[:, :1]  # the residual connection spreads it over the tokens again
+        elif (
+            self._linears <= self._plan.before_attention
+            and input.ndim == 3
+            and len(input) > 3
+            and input.is_cpu
+        ):
+            other = (input != input[0]).any(2)
+            both = torch.stack([input[0], input[other.byte().argmax(0), torch.arange(input.shape[1])]])
+            if torch.equal(_picked(both, other), input):
+                return _picked(self._product(both, weight, bias), other)
+        return self._product(input, weight, bias)
+
+    def _product(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         large = input.ndim > 2 and input.shape[:-1].numel() >= FEWEST_ROWS and type(weight) in _DENSE
         if not (large and input.dtype == torch.float32 and (self._rounded or self._plan.onednn)):
             return functional.linear(input, weight, bias)
@@ -128,6 +143,11 @@ class Shortcuts(TorchFunctionMode):
         return torch.ops.mkldnn._convolution_pointwise(
             input, weight, bias, padding, stride, *rest, "none", [], ""
         )
+
+
+def _picked(both: Tensor, second: Tensor) -> Tensor:
+    """(batch, tokens, width), from (2, tokens, width) and which of the two each row has at each token."""
+    return both[second.long(), torch.arange(both.shape[1])]
 
 
 class OtherTokensSpoilt(TorchFunctionMode):

@@ -17,6 +17,7 @@ class Survey(TorchFunctionMode):
         self.squashed = False
         """Whether a sigmoid or its like came after the last layer with weights."""
         self.linears = 0
+        self.linears_to_first_attention: int | None = None
         self.linears_to_last_attention: int | None = None
         self.norms: dict[Tensor, dict[str, Any]] = {}
         """By a convolution's weight, the statistics of the batch norm that takes its result."""
@@ -36,6 +37,7 @@ class Survey(TorchFunctionMode):
         if func is functional.linear:
             self.linears += 1
         elif func is functional.scaled_dot_product_attention or (name == "softmax" and result.ndim == 4):
+            self.linears_to_first_attention = self.linears_to_first_attention or self.linears
             self.linears_to_last_attention = self.linears
         elif func is torch.conv2d and len(args) == 7 and not isinstance(args[4], str):
             self._convolved = args[1], result

@@ -106,6 +106,8 @@ class MaskedTokens(ModuleInput):
         """Which tokens are replaced when hidden, and not dropped."""
         if self.hidden_id not in (None, self._tokenizer.mask_token_id):
             self._stays[1:] = np.diff(self.token_features) != 0  # one stand-in a feature
+        fixed, ends = self.token_features < 0, self._tensors["input_ids"] == self._tokenizer.eos_token_id
+        self.can_pad = "attention_mask" in self._tensors and bool(fixed.any() and fixed[ends].all())
 
     def groups(self, masks: Masks) -> Iterator[tuple[Indices, int]]:
         """Equal lengths need no padding, which some models would notice."""
@@ -122,12 +124,17 @@ class MaskedTokens(ModuleInput):
         kept = self._kept(masks)
         present = kept | self._stays
         batch = {name: np.tile(row, (len(kept), 1)) for name, row in self._tensors.items()}
-        if present.any():
-            batch["input_ids"][~kept] = self.hidden_id or 0
-            batch = {name: rows[present].reshape(len(kept), -1) for name, rows in batch.items()}
-        else:
+        if not present.any():
             batch = {name: rows[:, :1].copy() for name, rows in batch.items()}
             batch["input_ids"][:] = self._lone_id()
+            return self.classifier.arguments(batch, device)
+        batch["input_ids"][~kept] = self.hidden_id or 0
+        lengths = present.sum(1, keepdims=True)
+        filled = np.arange(lengths.max()) < lengths
+        for name, rows in batch.items():
+            padding = self._tokenizer.pad_token_id if name == "input_ids" else 0
+            batch[name] = np.full(filled.shape, padding or 0, np.intp)
+            batch[name][filled] = rows[present]
         return self.classifier.arguments(batch, device)
 
     def present(self, masks: Masks) -> Masks | None:
