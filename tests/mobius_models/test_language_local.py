@@ -44,6 +44,7 @@ def test_an_answer_is_explained_by_its_log_odds_over_sentences(architecture):
     masks, reply = masks_for(f), tokenizer("not great")["input_ids"]
     logs = [log_probability(model, prompt_ids(tokenizer, filled(f.features, m)), reply) for m in masks]
     np.testing.assert_allclose(f(masks), logs - np.log1p(-np.exp(logs)), atol=2e-4)
+    assert f.probability == pytest.approx(1 - np.exp(logs[1]))
     assert (f.n, f.target, f.scale, f.predicted_label) == (3, "not great", "log-odds", "another answer")
 
 
@@ -51,7 +52,6 @@ def test_an_answer_is_explained_by_its_log_odds_over_sentences(architecture):
 def test_a_generated_answer_is_predicted_just_where_the_model_would_write_it(architecture, monkeypatch):
     monkeypatch.setattr("mobius_models.language.local.ANSWER_TOKENS", 2)
     model, tokenizer = tiny(architecture)
-    model.generation_config.suppress_tokens = None
 
     def written(message):
         ids = torch.tensor([prompt_ids(tokenizer, message)])
@@ -118,18 +118,19 @@ def test_the_start_is_read_once_and_only_the_needed_logits_are_computed():
     model.lm_head.register_forward_hook(lambda _, __, logits: scored.append(logits.shape[1]))
     f(masks_for(f, 40))
     assert max(width for _, width in read) < 40 < len(tokenizer(start)["input_ids"])
-    assert len(read) < 4 < sum(rows for rows, _ in read)
+    assert len(read) < sum(rows for rows, _ in read) / 2
     assert set(scored) == {len(tokenizer("not bad")["input_ids"])}
 
 
-def test_a_folder_in_bfloat16_runs_in_float32_and_a_pipeline_works(tmp_path):
+def test_a_folder_or_a_pipeline_in_bfloat16_runs_in_float32(tmp_path):
     model, tokenizer = tiny()
     folder = tiny_models.saved(tmp_path, model.bfloat16(), tokenizer)
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    expected = label_log_probabilities(model, tokenizer, PROMPT.replace("{text}", TEXT), LABELS)
+    model, wide = (type(model).from_pretrained(folder, dtype=each) for each in ("auto", torch.float32))
+    expected = label_log_probabilities(wide, tokenizer, PROMPT.replace("{text}", TEXT), LABELS)
     for given in (folder, transformers.pipeline("text-generation", model, tokenizer=tokenizer, device="cpu")):
         f = Oracle(classifier_of(given, device="cpu"), TEXT)
         np.testing.assert_allclose(f.outputs(np.ones((1, f.n)))[0], expected, atol=1e-4)
+    assert model.dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,14 @@ def test_the_prediction_is_the_log_odds_computed_directly(name, smol):
     assert f.prediction == pytest.approx(positive - negative, abs=1e-4)
 
 
+def test_rough_calls_are_close_and_leave_the_full_ones_as_they_were(smol):
+    masked, masks = smol.mask(TEXT, None), np.eye(4, dtype=bool)[:2]
+    inputs = (masked, masked.rough(), masked)
+    before, rough, after = (each.outputs(masks, lambda *_: None) for each in inputs)
+    np.testing.assert_allclose(rough, before, atol=0.2)
+    np.testing.assert_array_equal(after, before)
+
+
 def tokenizer_of(name):
     return transformers.AutoTokenizer.from_pretrained(name)
 

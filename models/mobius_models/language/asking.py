@@ -32,7 +32,7 @@ class PromptedClassifier(Classifier):
         if answer is not True and not (isinstance(answer, str) and answer.strip()):
             raise ValueError(f"answer must be some text, or True to generate it; got {answer!r:.60}")
         reader = copy(self)
-        reader.answer, reader.labels, reader.kind = answer, None, "sigmoid"
+        reader.answer, reader.labels, reader.kind = answer, None, "answer"
         vars(reader).pop("meaning", None)
         return reader
 

@@ -1,6 +1,8 @@
 """A prompt to a Hugging Face causal or encoder-decoder model."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy, deepcopy
 from itertools import takewhile
 from os import PathLike, fspath
 from typing import Any
@@ -10,13 +12,16 @@ import torch
 import transformers
 
 from mobius_models.arrays import Floats, Indices
-from mobius_models.classifier import AfterBatch, Options
+from mobius_models.classifier import AfterBatch, MaskedInput, Options
 from mobius_models.hub import load_config, load_model, load_preprocessor
 from mobius_models.language.asking import ANSWER_TOKENS, PromptedClassifier, PromptedInput, answer_outputs
 from mobius_models.language.prompt import Prompt, spell
 from mobius_models.language.scoring import CausalScorer, Scorer, Seq2SeqScorer, starts_with
 from mobius_models.language.tokens import PromptTokenizer, Tokens
 from mobius_models.modules import ModuleClassifier, placement
+from mobius_models.running.runner import HALF, WORTH_SHORTCUTS
+from mobius_models.running.shortcuts import Plan, Prepared, Shortcuts, onednn_multiplies_faster
+from mobius_models.running.state import is_costly
 from mobius_models.scales import ZERO
 
 MAX_TOKENS = 8192
@@ -37,7 +42,6 @@ def load(model: Any, tokenizer: Any, options: Options) -> tuple[Any, Any]:
         model, missing = load_model(auto, name, options)
         if missing:
             raise ValueError(f"prompt= needs a model that generates text; {name!r} lacks {min(missing)}")
-        model = model.float() if model.device.type == "cpu" else model
     elif isinstance(model, transformers.Pipeline):
         model, tokenizer = model.model, model.tokenizer
     if not (hasattr(model, "can_generate") and model.can_generate()):
@@ -60,13 +64,28 @@ class LocalClassifier(PromptedClassifier, ModuleClassifier):
     ) -> None:
         ModuleClassifier.__init__(self, module, options)
         PromptedClassifier.__init__(self, prompt, labels, options)
+        self._given = module
+        if self.runner.dtype != self.runner.own_dtype:  # half precision would make terms of its rounding
+            self.module = deepcopy(module).float()
+        self._prepared: Prepared = {}
+        self._costly = is_costly(module, WORTH_SHORTCUTS)
         self.causal = not self.config.is_encoder_decoder
         self.tokenizer = PromptTokenizer(tokenizer, self.causal)
         self.limit = getattr(self.config.get_text_config(), "max_position_embeddings", None) or MAX_TOKENS
         self.spellings = spell(labels or (), self.tokenizer.reply)
 
     def mask(self, x: Any, features: Any) -> LocalInput:
+        with self.calling():  # the user may have changed the weights since they were copied
+            self._prepared.clear()
+            if self.module is not self._given:
+                self.module.load_state_dict(self._given.state_dict())
         return LocalInput(self, x, features)
+
+    def shortcuts(self, rounded: bool) -> AbstractContextManager[Any]:
+        """Cheaper linear layers, where the processor has them."""
+        plan = Plan(onednn=onednn_multiplies_faster())
+        pays = self._costly and self.runner.device.type == "cpu" and (plan.onednn or rounded)
+        return Shortcuts(plan, self._prepared, rounded) if pays else nullcontext()
 
     def tokens(self, text: Any) -> Tokens:
         return self.tokenizer.prompt(self.prompt.fill(text, self.tokenizer.escape))
@@ -113,6 +132,8 @@ class LocalClassifier(PromptedClassifier, ModuleClassifier):
 
 
 class LocalInput(PromptedInput):
+    _rounded = False
+
     def __init__(self, classifier: LocalClassifier, x: Any, features: Any) -> None:
         super().__init__(classifier, x, features)
         self.classifier, self.module = classifier, classifier.module
@@ -136,11 +157,26 @@ class LocalInput(PromptedInput):
             return tokens
         raise ValueError(f"the model cannot write the answer {answer!r:.80}: its vocabulary lacks some of it")
 
+    def rough(self) -> MaskedInput:
+        runner = self.classifier.runner
+        if runner.device.type != "cpu" or not runner.has_rough_calls:
+            return self
+        twin = copy(self)
+        twin._rounded = True
+        return twin
+
+    def notes(self) -> list[str]:
+        dtype = self.classifier.runner.dtype
+        rounding = (
+            f"The model ran in {str(dtype).removeprefix('torch.')}, so small terms may be rounding noise."
+        )
+        return super().notes() + [rounding] * (dtype in HALF)
+
     def ask(self, texts: list[Any], after_batch: AfterBatch) -> Floats:
         prompts = [self.classifier.tokens(text) for text in texts]
         self.classifier.check_length(max(prompts, key=len), self._longest)
         outputs = np.empty((len(prompts), len(self.labels or ())))
-        batcher = self.classifier.batcher(placement(self.classifier.module)[0])
+        batcher = self.classifier.runner.batcher
         with self.classifier.calling():
             for group, cost in self._groups(np.array([len(prompt) for prompt in prompts])):
                 for rows, result in batcher.run(group, cost, lambda r: self._read([prompts[i] for i in r])):
@@ -157,7 +193,8 @@ class LocalInput(PromptedInput):
             yield group, int(lengths[group[-1]]) + self._longest
 
     def _read(self, prompts: list[Tokens]) -> Floats:
-        log_probabilities, leads = self._scorer(prompts)
+        with self.classifier.shortcuts(self._rounded):
+            log_probabilities, leads = self._scorer(prompts)
         if self.answer is not None:
             return answer_outputs(log_probabilities[:, 0], leads[:, 0])
         alone = _without_longer(log_probabilities, self._scorer.replies)
