@@ -42,12 +42,17 @@ def best_terms(table: TermTable, values: Floats, k: int) -> dict[Term, float]:
     return {term: unit * value for term, value in ({(): constant} | terms).items()}
 
 
+def ranked_interactions(table: TermTable, values: Floats) -> Indices:
+    """The rows of the table's interactions, the most likely to matter first."""
+    # A term's value grows with its order where terms cancel, hence a steeper discount than its spread.
+    ranked = np.argsort(-np.abs(values) * np.exp2(-1.5 * table.orders), kind="stable")
+    return ranked[table.orders[ranked] > 1]
+
+
 def _candidates(table: TermTable, values: Floats, k: int) -> TermTable:
     """Every feature in use on its own, and the interactions most likely to matter."""
     singles = [(int(i),) for i in np.flatnonzero(table.spread(np.abs(values)))]
-    # A term's value grows with its order where terms cancel, hence a steeper discount than its spread.
-    ranked = np.argsort(-np.abs(values) * np.exp2(-1.5 * table.orders), kind="stable")
-    ranked = ranked[table.orders[ranked] > 1][: max(CANDIDATES, 2 * k)]
+    ranked = ranked_interactions(table, values)[: max(CANDIDATES, 2 * k)]
     return TermTable(singles + [table.terms[i] for i in ranked], table.n)
 
 

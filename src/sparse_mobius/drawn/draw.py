@@ -3,50 +3,56 @@
 from dataclasses import replace
 from math import fsum
 
-import numpy as np
-
 from sparse_mobius.arrays import Floats
-from sparse_mobius.drawn import curve
-from sparse_mobius.drawn.fitting import Fit, additive
+from sparse_mobius.drawn.accuracy import measured
+from sparse_mobius.drawn.ends import end_values, through_ends
+from sparse_mobius.drawn.fitting import LEAST_RIDGE
 from sparse_mobius.drawn.model import Drawn
 from sparse_mobius.drawn.sample import Sample, uniform_masks
-from sparse_mobius.drawn.selection import with_interactions
+from sparse_mobius.drawn.selection import LEAST_GAIN, straight_and_bent
+from sparse_mobius.drawn.tables import searched_longer
 from sparse_mobius.recovery import Recovery
-from sparse_mobius.sampling import end_masks
 from sparse_mobius.scores import r_squared
 from sparse_mobius.spectrum import Spectrum
 
-TRUE_TERMS, TRUE_R2 = 10, 0.9
-LEAST_GAIN = 1e-3
-MARGIN = 0.9
+TRUE_TERMS = 10
+GOOD_R2 = 0.9
+"""The largest true terms are drawn if they reach this R², and a small table is searched until it does."""
+SMALL_TABLE, HOPEFUL_R2 = 8, 0.75
+SIGNIFICANCE = 2.0
+"""An interaction must explain this many times what one fitted to the recovery's errors would."""
+CURVE_COST = 2.5
+"""In interactions. A steep curve over two features can mimic their AND, and would hide it."""
+CLEARLY = 0.2
+"""A curve that leaves only this share of the straight fit's error is no mimic."""
 
 
 def draw(recovery: Recovery) -> Drawn:
     """The model that every view shows. It depends on the recovery alone, and calls nothing."""
-    spectrum, ends = recovery.spectrum, _ends(recovery)
-    if recovery.exact and (largest := _largest_terms(spectrum, ends)).r2 >= TRUE_R2:
+    spectrum, ends = recovery.spectrum, end_values(recovery)
+    largest = _largest_terms(spectrum, ends) if recovery.exact else None
+    if largest and not largest.smaller_terms:
         return largest
-    sample = Sample(spectrum, ends)
-    start = additive(sample)
-    straight, bent = (with_interactions(fit, LEAST_GAIN) for fit in (start, start.bent().improved(10)))
-    fit = bent if bent.error + LEAST_GAIN < MARGIN * straight.error else straight
-    drawn = _through_ends(fit, ends)
-    if recovery.exact:
-        return drawn
-    noise = max(1 - recovery.r2, 0) / recovery.queries / np.mean(fit.slopes**2)
-    reach = {term: 1.645 * sample.unit * float(np.sqrt(noise * 4 ** len(term))) for term in drawn.terms}
-    intervals = {term: (value - reach[term], value + reach[term]) for term, value in drawn.terms.items()}
-    return replace(drawn, r2=min(recovery.r2, recovery.r2 * drawn.r2), intervals=intervals)
+
+    cost = LEAST_GAIN + SIGNIFICANCE * min(1 - recovery.r2, 1) / recovery.fitted
+    straight, bent = straight_and_bent(Sample(spectrum, ends), cost)
+    plain, curved = through_ends(straight, ends), through_ends(bent, ends)
+    fit, drawn = (bent, curved) if _curve_helps(plain, curved) else (straight, plain)
+
+    only_levels_off = fit.bends and not fit.interactions
+    if largest and largest.r2 >= GOOD_R2 and not only_levels_off:
+        return largest
+    drawn = measured(drawn, fit, recovery)
+    if recovery.exact and spectrum.n <= SMALL_TABLE and HOPEFUL_R2 < drawn.r2 < GOOD_R2:
+        return max(drawn, searched_longer(bent, spectrum, ends, GOOD_R2), key=lambda each: each.r2)
+    return drawn
 
 
-def _ends(recovery: Recovery) -> Floats:
-    """f(nothing) and f(everything): real calls where they were made, else the spectrum's values."""
-    calls = recovery.calls
-    ends, sizes = recovery.spectrum(end_masks(calls.n)), np.bitwise_count(calls.packed).sum(1)
-    for end, size in enumerate((0, calls.n)):
-        if (sizes == size).any():
-            ends[end] = calls.values[sizes == size].mean()
-    return ends
+def _curve_helps(plain: Drawn, curved: Drawn) -> bool:
+    saved = len(plain.terms) - len(curved.terms)
+    if saved >= 0 and 1 - curved.r2 + LEAST_RIDGE < CLEARLY * (1 - plain.r2):
+        return True
+    return curved.r2 - plain.r2 > LEAST_GAIN * (CURVE_COST - saved)
 
 
 def _largest_terms(spectrum: Spectrum, ends: Floats) -> Drawn:
@@ -56,29 +62,10 @@ def _largest_terms(spectrum: Spectrum, ends: Floats) -> Drawn:
     drawn = Drawn(n=spectrum.n, terms=terms, base_value=base_value, prediction=prediction, r2=1.0)
     if len(ranked) <= TRUE_TERMS:
         return drawn
-    masks = uniform_masks(spectrum.n)
+    masks, unit = uniform_masks(spectrum.n), abs(spectrum[ranked[0]])
     return replace(
         drawn,
-        r2=r_squared(spectrum(masks), drawn(masks)),
+        r2=r_squared(spectrum(masks) / unit, drawn(masks) / unit),
         smaller_terms=len(ranked) - TRUE_TERMS,
         smaller_total=prediction - base_value - fsum(terms.values()),
     )
-
-
-def _through_ends(fit: Fit, ends: Floats) -> Drawn:
-    sample = fit.sample
-    terms = sample.terms(fit.interactions, fit.weights)
-    base_value, prediction = ends.tolist()
-    first, last = sample.labels[-2:]
-    points: tuple[tuple[float, float], ...] = ()
-    if fit.bends:
-        reach = 4 * sum(map(abs, terms.values())) + 4 * np.abs(fit.scores).max()
-        scores = np.sinh(np.linspace(-1, 1, 129) * np.arcsinh(reach))
-        outputs = curve.evaluate(fit.shape, scores)[0]
-        first, last = np.interp([first, last], outputs, scores)
-        scores, outputs = base_value + sample.unit * (scores - first), sample.centre + sample.unit * outputs
-        points = tuple(zip(scores.tolist(), outputs.tolist(), strict=True))
-    share = float(last - first - fsum(terms.values())) / sample.n
-    terms = {term: sample.unit * (value + share * (len(term) == 1)) for term, value in terms.items()}
-    r2 = 1 - fit.error
-    return Drawn(n=sample.n, terms=terms, base_value=base_value, prediction=prediction, r2=r2, curve=points)

@@ -54,24 +54,22 @@ class Drawn:
     def kind(self, term: Term) -> Kind:
         """How an interaction's features act together, against how they act apart.
 
-        Of three or more features, the strongest part may be a smaller interaction.
+        Apart, they give the sum of all the smaller terms within it.
         """
-        whole = set(term)
-        if len(whole) < 2 or tuple(sorted(whole)) not in self.terms:
+        whole = tuple(sorted(term))
+        if len(whole) < 2 or whole not in self.terms:
             raise ValueError(f"term must be one of the drawn interactions; got {term}")
-        inside = {part: value for part, value in self.terms.items() if whole.issuperset(part)}
-
-        def effect(features: set[int]) -> float:
-            return sum(value for part, value in inside.items() if features.issuperset(part))
-
-        parts = (set(part) for part in inside if len(part) < len(whole))
-        strongest = max(parts, key=lambda part: abs(effect(part)), default=set())
-        alone, together = effect(strongest), effect(whole)
-        if abs(alone) <= NOTHING_ALONE * abs(together):
+        value = self.terms[whole]
+        parts = [each for part, each in self.terms.items() if set(part) < set(whole)]
+        if max(map(abs, parts), default=0) <= NOTHING_ALONE * abs(value):
             return "only together"
-        if together / alone < 0:
-            return "reverse"
-        return "overlap" if together / alone < 1 + effect(whole - strongest) / alone else "reinforce"
+        apart = fsum(parts)
+        way, together = np.sign(apart + value), abs(apart + value)
+        singles = [way * self.terms.get((i,), 0.0) for i in whole]
+        # Where any one of three would do, their term is on their side: it gives back what the pairs took.
+        if way * value <= 0 or (min(singles) > NOTHING_ALONE * together and together < sum(singles)):
+            return "overlap"
+        return "reverse" if way * apart < 0 else "reinforce"
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, from which `from_dict` rebuilds this whole."""
