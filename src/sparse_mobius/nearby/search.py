@@ -27,12 +27,15 @@ BEAM_WIDTH, BEAM_CELLS = (2, 16), 14_000
 STRIDE = 5
 """After this many features, a beam takes two a step, then three, and so on."""
 SHORTLIST, DRAWS = 48, 256
+"""Expected improvements are estimated for so many masks a goal, from so many joint draws."""
 DEGREES_OF_FREEDOM = 3
 """The surrogate's errors are drawn from Student's t: a search picks the masks on which it errs most."""
 FIRST_EDIT, FLIP_WEIGHT = 2.0, 1.5
 """Finding any edit counts as shrinking one by the factor exp(FIRST_EDIT). The flip is what views show."""
 SUPPORT_SHARES = (0.7, 0.95)
+"""Where no call has changed the label, two tries hide these shares of the effects that favour it."""
 LEAST_GAIN = 0.002
+"""A call expected to gain less is better spent near the input."""
 
 
 def explore(queries: Queries, spectrum: Spectrum, count: int, rng: np.random.Generator) -> None:
@@ -41,10 +44,9 @@ def explore(queries: Queries, spectrum: Spectrum, count: int, rng: np.random.Gen
     calls = queries.calls()
     effects = spectrum.banzhaf()
     if end > len(queries) and (wanted := goals(calls)):
-        near = queries.unseen(near_masks(effects, count, rng))[
-            : int(NEAR_SHARE * min(end - len(queries), calls.n))
-        ]
-        _search(queries, spectrum, wanted, near, end, rng)
+        near = queries.unseen(near_masks(effects, count, rng))
+        reserved = int(NEAR_SHARE * min(end - len(queries), calls.n))
+        _search(queries, spectrum, wanted, near[:reserved], end, rng)
     queries.some_of(near_masks(effects, 8 * (end - len(queries)), rng), Reason.CHECK, end - len(queries))
 
 
@@ -125,7 +127,7 @@ def _options(
     masks = goal.edited(edits)
     rows = distinct_rows(masks)
     fresh = {mask.tobytes() for mask in queries.unseen(masks[rows])}
-    rows = rows[(edits[rows].sum(1) < size + (row is None)) & [masks[row].tobytes() in fresh for row in rows]]
+    rows = rows[(edits[rows].sum(1) < size) & [mask.tobytes() in fresh for mask in masks[rows]]]
     # The root favours the sure step, so that the search ends at the very smallest edit.
     gains = np.sqrt(np.log((size + 1) / (edits[rows].sum(1) + 1)) + FIRST_EDIT * (row is None))
     gains *= FLIP_WEIGHT if goal.hides else 1
