@@ -1,4 +1,4 @@
-"""Each oracle's rate against a bare loop of its model over ready-made batches, and a large photo's cost.
+"""Each oracle's rate, in full and rough precision, against a bare loop of its model; a large photo's cost.
 
 python benchmarks/oracle_rate.py SHARED [--only NAME ...] [--repeats 3] [--cpu-time]
 """
@@ -6,6 +6,7 @@ python benchmarks/oracle_rate.py SHARED [--only NAME ...] [--repeats 3] [--cpu-t
 import argparse
 import json
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -40,8 +41,9 @@ def by_name(name, x, calls, **options):
     """The bare loop is given the tensors that the oracle made, in their plain memory order."""
     f = MobiusExplainer(name, device="cpu", **options).oracle(x)
     masks, batches = uniform(f, calls), []
+    calls_of(f.masked, masks)  # the first calls also check the shortcuts
     record = f.module.register_forward_pre_hook(lambda _, *given: batches.append(given), with_kwargs=True)
-    f(masks)
+    calls_of(f.masked, masks)
     record.remove()
     batches = [([tensor.contiguous() for tensor in args], kwargs) for args, kwargs in batches]
 
@@ -57,6 +59,11 @@ def by_callable(function, x, calls):
     masks, size = uniform(f, calls), f.masked.inputs.batch_size
     batches = [f.masked.inputs(masks[start : start + size]) for start in range(0, calls, size)]
     return f, masks, lambda: [function(batch) for batch in batches]
+
+
+def calls_of(masked, masks):
+    """Past the oracle's memory of what it has asked."""
+    return masked.outputs(masks, lambda *_: None)
 
 
 def uniform(f, calls):
@@ -105,8 +112,15 @@ def best_seconds(jobs, repeats, clock):
 
 def report_rate(name, data, repeats, clock):
     f, masks, bare = CASES[name](data)
-    ours, theirs = best_seconds([lambda: f(masks), bare], repeats, clock)
-    print(f"{name:<16} {len(masks) / ours:9.1f} calls/s   {theirs / ours:4.0%} of a bare loop", flush=True)
+    jobs, rough = [bare, partial(calls_of, f.masked, masks)], f.masked.rough()
+    jobs += [] if rough is f.masked else [partial(calls_of, rough, masks)]
+    theirs, ours, *rounded = best_seconds(jobs, repeats, clock)
+    line = f"{name:<16} {len(masks) / ours:9.1f} calls/s   {theirs / ours:4.2f} times a bare loop"
+    if rounded:
+        full, values = (f.readout(calls_of(each, masks)) for each in (f.masked, rough))
+        error = np.mean((values - full) ** 2) / full.var()
+        line += f"   rough: {theirs / rounded[0]:4.2f} times, with an error of {error:.3%} of the variance"
+    print(line, flush=True)
 
 
 def report_photo(data, repeats, clock):

@@ -140,7 +140,8 @@ def _bounded(outputs: Floats) -> Masks:
 
 def _normalised(outputs: Floats) -> Masks:
     shares = as_shares(outputs)
-    return _bounded(shares) & (np.abs(shares.sum(1) - 1) <= SUM_SLACK + 1e-9) & (outputs.shape[1] > 1)
+    sums_to_one = np.abs(shares.sum(1) - 1) <= SUM_SLACK + 1e-9
+    return np.asarray(_bounded(shares) & sums_to_one & (outputs.shape[1] > 1))
 
 
 def _denominators(shares: Floats, candidates: Indices) -> Indices:

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 
 from mobius_models.arrays import Floats, Indices, Masks
-from mobius_models.batching import Batcher
 from mobius_models.classifier import AfterBatch, Classifier, MaskedInput, Options
 from mobius_models.running.runner import HALF, Inputs, Runner, Way
 from mobius_models.running.state import evaluating, placement
@@ -33,9 +32,9 @@ class ModuleClassifier(Classifier):
         self.config: Any = getattr(module, "config", None)
         if isinstance(module, torch.nn.Sequential) and isinstance(module[-1], torch.nn.Sigmoid):
             self.kind = "probabilities"
-        if isinstance(getattr(self.config, "id2label", None), dict):
+        if isinstance(names := getattr(self.config, "id2label", None), dict):
             self.name = getattr(self.config, "name_or_path", "") or self.name
-            self.labels = self.labels or [str(label) for _, label in sorted(self.config.id2label.items())]
+            self.labels = self.labels or [str(label) for _, label in sorted(names.items())]
             self.kind = _head_kind(self.config)
         self._runners: dict[tuple[torch.device, torch.dtype], Runner] = {}
 
@@ -45,9 +44,6 @@ class ModuleClassifier(Classifier):
         if (place := placement(self.module)) not in self._runners:
             self._runners = {place: Runner(self.module, self.labels)}
         return self._runners[place]
-
-    def batcher(self, device: torch.device) -> Batcher:
-        return self.runner.batcher
 
     def calling(self) -> AbstractContextManager[None]:
         """The state in which the module is called."""
@@ -59,9 +55,10 @@ class ModuleClassifier(Classifier):
             if not weights.is_meta:
                 sample = weights.detach().flatten()[:: max(weights.numel() // 256, 1)]
                 digest.update(sample.float().cpu().numpy().tobytes())
+        parts: Iterator[Any] = self.module.modules()
         adapters = {
             f"{sorted(part.active_adapters)}, off={part.disable_adapters}, {getattr(part, 'scaling', '')}"
-            for part in self.module.modules()
+            for part in parts
             if hasattr(type(part), "adapter_layer_names")  # PEFT's layers
         }
         own = {"outputs": self.kind, "weights": digest.hexdigest()[:16], "adapters": sorted(adapters)}

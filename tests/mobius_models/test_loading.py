@@ -190,3 +190,26 @@ def test_identity_ignores_what_a_function_counts_or_logs():
     before = as_classifier(function).identity()
     function(["good"])
     assert as_classifier(function).identity() == before
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_distilbert_without_a_softmax_and_in_int8(sentiment_explainer):
+    model, tokenizer = sentiment_explainer.classifier.module, sentiment_explainer.classifier.tokenizer
+    own = transformers.pipeline(
+        "text-classification", model, tokenizer=tokenizer, device="cpu", function_to_apply="none"
+    )
+    assert MobiusExplainer(own).oracle(TEXT).prediction == pytest.approx(4.334, abs=1e-3)
+    int8 = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})
+    f = MobiusExplainer(int8, tokenizer).oracle(TEXT)
+    alone = [tiny.log_odds(tiny.logits(int8, tokenizer, TEXT.replace(w, "[MASK]")), 1) for w in TEXT.split()]
+    assert f.prediction == pytest.approx(8.22, abs=0.15)  # the processor's int8 kernels decide the rest
+    assert f(~np.eye(6, dtype=bool)) == pytest.approx(alone, abs=1e-4)
+
+
+def test_a_rerankers_masks_do_not_match_each_other():
+    try:
+        explainer = MobiusExplainer("cross-encoder/ms-marco-MiniLM-L6-v2", device="cpu", progress=False)
+    except OSError as error:
+        pytest.skip(str(error))
+    explanation = explainer(("who wrote Hamlet", "Shakespeare wrote Hamlet"))
+    assert (explanation.base_value, explanation.shapley_values()[3]) == pytest.approx((-3.34, 4.08), abs=0.01)

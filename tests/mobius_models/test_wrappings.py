@@ -120,6 +120,9 @@ MODULES = {
     "x and lengths": lambda: renamed(
         lambda self, x, lengths: run(self, x, torch.arange(6) < lengths[:, None])
     ),
+    "settings": lambda: renamed(
+        lambda self, ids, return_attn=False, max_len=None, mask=None: run(self, ids[:, :max_len], mask)
+    ),
     "keywords": lambda: renamed(lambda self, **given: run(self, given["input_ids"], given["attention_mask"])),
     "one dict": lambda: renamed(lambda self, batch: run(self, batch["input_ids"], batch["attention_mask"])),
     "one input at a time": lambda: renamed(lambda self, ids: run(self, ids.view(1, 6), torch.ones(1, 6))),

@@ -103,7 +103,7 @@ class Runner:
                 return agree(self._run(one(), mode), plain)
             return False
 
-        weights = {
+        weights: dict[torch.Tensor, Any] = {
             weight: norm for weight, norm in survey.norms.items() if isinstance(weight, torch.nn.Parameter)
         }
         kernels = Plan(

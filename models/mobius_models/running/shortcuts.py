@@ -22,7 +22,7 @@ _POOLING = (functional.adaptive_avg_pool2d, functional.avg_pool2d, torch.mean, T
 
 
 def has_onednn() -> bool:
-    available = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled  # type: ignore[no-untyped-call]
+    available = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
     return bool(available) and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 

@@ -10,16 +10,22 @@ import torch
 LENGTHS, EVERYTHING = "lengths", "everything"
 ROLES = {
     EVERYTHING: r"^(batch|encodings?|encoded|features|tokenized)$",
-    "token_type_ids": r"type|seg",
+    "token_type_ids": r"^(tok\w*_)?type(s|_ids)$|^seg",
     "attention_mask": r"^m$|^am$|att(n|ention)?$|^(?!.*(pad|head|causal)).*masks?$",
-    LENGTHS: r"len",
+    LENGTHS: r"^(?!max)\w*len(gth)?s?$",
 }
 """A padding mask is left out: it is true where an attention mask is false."""
 
 
 def match_arguments(module: torch.nn.Module, tensors: Collection[str]) -> dict[str, str]:
     """By parameter, in their order, the name of the tensor that it takes."""
-    required, takes_any = _parameters(module)
+    defaults, takes_any = _parameters(module)
+    # A parameter with any other default is a setting, and takes no tensor.
+    required = {
+        name: value is not None
+        for name, value in defaults.items()
+        if value is None or value is Parameter.empty
+    }
     if "input_ids" in required or (takes_any and not any(required.values())):
         own = {name: name for name in [*required, *(tensors if takes_any else ())] if name in tensors}
     else:
@@ -43,8 +49,8 @@ def takes(module: torch.nn.Module, name: str) -> bool:
     return name in _parameters(module)[0]
 
 
-def _parameters(module: torch.nn.Module) -> tuple[dict[str, bool], bool]:
-    """Whether each named parameter is required, and whether others are taken too."""
+def _parameters(module: torch.nn.Module) -> tuple[dict[str, Any], bool]:
+    """Each named parameter's default, and whether others are taken too."""
     base: Any = module
     base = base.get_base_model() if hasattr(type(base), "get_base_model") else base  # PEFT passes all on
     parameters = signature(base.forward).parameters.values()
@@ -52,4 +58,4 @@ def _parameters(module: torch.nn.Module) -> tuple[dict[str, bool], bool]:
         each for each in parameters if each.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
     ]
     takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in parameters)
-    return {each.name: each.default is Parameter.empty for each in named}, takes_any
+    return {each.name: each.default for each in named}, takes_any

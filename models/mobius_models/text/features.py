@@ -56,7 +56,8 @@ def words(text: str) -> Iterator[tuple[int, int]]:
 
 def characters(text: str) -> Iterator[tuple[int, int]]:
     """Each character that is not a space, with its marks."""
-    return ((each.start, each.end) for each in unicodedata.iter_graphemes(text) if str(each).strip())
+    clusters: Iterator[Any] = unicodedata.iter_graphemes(text)
+    return ((each.start, each.end) for each in clusters if str(each).strip())
 
 
 def spaced(text: str) -> Iterator[tuple[int, int]]:
