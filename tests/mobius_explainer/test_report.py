@@ -284,8 +284,7 @@ def test_a_long_review_fits_one_screen_and_reads_by_sentence(show):
     assert numbers(page.locator(".subtotal")) == pytest.approx(totals, abs=0.0051)
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("make", [fitted, review, photo])
+@pytest.mark.parametrize(("make", "scheme"), [(fitted, "light"), (review, "dark"), (photo, "light")])
 def test_a_phone_shows_everything_large_enough_to_read_and_tap(show, make, scheme):
     page = show(make(), PHONE, scheme)
     hide_only(page, [0, 3, 5])

@@ -13,7 +13,7 @@ from mobius_explainer.regions import anchor, outlines, resized
 from mobius_explainer.report.terms import lettered, sign_class, term_attributes
 from mobius_explainer.rows import Sentence
 from mobius_explainer.wording import showable, typeset
-from mobius_models.layout import ImageLayout, Layout, TextLayout
+from mobius_models.layout import ImageLayout, TextLayout
 
 SHORT_TEXT, DENSE_TEXT, MOST_LINES = 160, 1500, 14
 """Past DENSE_TEXT characters or MOST_LINES sentences, the sentences run on, so as to fit one screen."""
@@ -24,10 +24,6 @@ MOST_NUMBERED = 36
 def input_html(shown: Breakdown) -> str:
     layout = shown.layout
     return _text(layout, shown) if isinstance(layout, TextLayout) else _image(_fitted(layout), shown)
-
-
-def is_short(layout: Layout) -> bool:
-    return isinstance(layout, TextLayout) and sum(map(len, layout.texts)) <= SHORT_TEXT
 
 
 def pairs_html(shown: Breakdown) -> str:
@@ -94,7 +90,7 @@ def _text(layout: TextLayout, shown: Breakdown) -> str:
         return next((layout.spans[feature].part for feature in features), -1)
 
     dense = length > DENSE_TEXT or len(shown.sentences) > MOST_LINES
-    size = "short" if is_short(layout) else "dense" if dense else "lined" if shown.sentences else "plain"
+    size = "short" if length <= SHORT_TEXT else "dense" if dense else "lined" if shown.sentences else "plain"
     figures = max((len(shown.number(sentence.total)) for sentence in shown.sentences), default=0)
     paragraphs = []
     for index, part in enumerate(passages(layout)):
@@ -112,7 +108,7 @@ def _fitted(layout: ImageLayout) -> ImageLayout:
 
 def _image(layout: ImageLayout, shown: Breakdown) -> str:
     height, width = layout.regions.shape
-    photo = BytesIO()
+    photo, stripe = BytesIO(), max(width, height) / 50
     Image.fromarray(layout.pixels).save(photo, "JPEG", quality=90, subsampling=0)
     named = set(range(len(shown.names)) if len(shown.names) <= MOST_NUMBERED else shown.features)
     regions = []
@@ -129,5 +125,9 @@ def _image(layout: ImageLayout, shown: Breakdown) -> str:
         f'<svg viewBox="0 0 {width} {height}" '
         f'style="--side:{max(width, height)}px;--aspect:{width / height:.4f}">'
         f'<g class="photo"><image id="photo" width="{width}" height="{height}" '
-        f'href="data:image/jpeg;base64,{b64encode(photo.getvalue()).decode()}"/></g>{"".join(regions)}</svg>'
+        f'href="data:image/jpeg;base64,{b64encode(photo.getvalue()).decode()}"/></g>'
+        f'<pattern id="hatch" viewBox="0 0 4 4" width="{stripe:g}" height="{stripe:g}" '
+        'patternUnits="userSpaceOnUse" patternTransform="rotate(45)">'
+        '<rect width="4" height="4" fill="#666"/><rect width="1" height="4" fill="#aaa"/></pattern>'
+        f"{''.join(regions)}</svg>"
     )

@@ -6,14 +6,17 @@ from string import Template
 
 from mobius_explainer.breakdown import MAX_DISPLAY, Breakdown, break_down
 from mobius_explainer.report.data import script_data
-from mobius_explainer.report.inputs import input_html, is_short, pairs_html
+from mobius_explainer.report.inputs import input_html, pairs_html
 from mobius_explainer.report.page import asset, linked_page, page, with_common
 from mobius_explainer.report.terms import terms_html
 from mobius_explainer.result import Result
 from mobius_explainer.wording import typeset
+from mobius_models.layout import TextLayout
 
 STEM = "report"
 QUOTED_RIGHT_TO_LEFT = re.compile(r"(?<=')[\u0590-\u08ff][^']*(?=')")
+ROOMY_TEXT = 400
+"""A text of up to this many characters leaves room beneath it for the flip and the R²."""
 MOST_CALLS, MOST_SHARED_CALLS = 4096, 256
 """How many real calls a page holds, alone and as one of many."""
 
@@ -28,6 +31,7 @@ def report_page(result: Result, max_display: int = MAX_DISPLAY, *, shared: bool 
     if not shown.trust:  # the output never changed, so there is nothing to try
         return page(shown.headline, f"{body}{parts['input']}{parts['notes']}", asset("report.css"))
 
+    has_room = isinstance(result.layout, TextLayout) and sum(map(len, result.layout.texts)) <= ROOMY_TEXT
     contrast = shown.noun == "change"
     summary = f'{_edits(result, shown)}<p id="trust" class="muted small">{_line(shown.trust)}</p>'
     body += Template(asset("report.html")).substitute(
@@ -39,8 +43,8 @@ def report_page(result: Result, max_display: int = MAX_DISPLAY, *, shared: bool 
         key=" Each sentence starts with its total." * bool(shown.sentences),
         raises=escape(shown.legend[0]),
         lowers=escape(shown.legend[1]),
-        beneath=summary * is_short(result.layout),
-        beside=summary * (not is_short(result.layout)),
+        beneath=summary * has_room,
+        beside=summary * (not has_room),
         pairs=pairs_html(shown),
         terms=terms_html(shown),
         shapley="" if shared else _shapley(break_down(result, max_display, shapley=True)),

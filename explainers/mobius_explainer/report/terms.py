@@ -10,7 +10,7 @@ from mobius_explainer.wording import shortened, typeset
 from mobius_models.layout import TextLayout
 
 MOST_LETTERS = 4
-LONGEST_NAME = 60
+LONGEST_NAME = 48
 
 
 def sign_class(value: float) -> str:
