@@ -23,8 +23,8 @@ class Recurring(NamedTuple):
     mean: float
     found_in: Sequence[int]
     """All its rows, from where it is strongest."""
-    places: Sequence[int]
-    """Which of each of those rows' terms it is."""
+    places: Sequence[Sequence[int]]
+    """Which of each of those rows' terms it stands for."""
     kind: str = ""
     """For an interaction, the key of `KINDS` that it has most often."""
     elsewhere: float | None = None
@@ -58,7 +58,7 @@ class Mistake(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        return one_line(f"{self.true_label}, but predicted {self.predicted_label}")
+        return one_line(f"is {self.true_label}, but predicted {self.predicted_label}")
 
 
 class Flip(NamedTuple):
@@ -67,17 +67,18 @@ class Flip(NamedTuple):
     row: int
     name: str
     feature: int
-    predicted_label: str
     label: str
     """What it turns into."""
     probability: float | None
+    sides: tuple[str, str] | None = None
+    """With a reference, its words there and the row's."""
 
     @property
     def outcome(self) -> str:
         sure = "" if self.probability is None else f" ({percent(self.probability)})"
-        return one_line(
-            f"{self.predicted_label} turns {self.label}{sure} without '{shortened(self.name, 60)}'"
-        )
+        quoted = [f"'{shortened(words, 60)}'" for words in self.sides or [self.name]]
+        edit = "with " + " in place of ".join(quoted) if self.sides else f"without {quoted[0]}"
+        return one_line(f"turns {self.label}{sure} {edit}")
 
 
 class Section(NamedTuple):
@@ -141,12 +142,14 @@ class Overview:
     def absences(self) -> list[str]:
         """What was looked for and not found."""
         if self.swaps:
-            return ["No other word changes a swap's effect beyond chance."] * (not self.contexts)
+            return ["No word was found, beyond chance, to change a swap's effect."] * (not self.contexts)
         return ["No interaction recurs."] * (not self.interactions)
 
     @property
     def shares(self) -> dict[str, float]:
-        """`order_shares`, by name."""
+        """`order_shares` by name, where they say something."""
+        if self.swaps and len(self.order_shares) == 1:
+            return {}  # each row has one swap, so there is nothing to share
         names = {1: f"single {self.noun}s", 2: "pairs"}
         return {names.get(order, f"groups of {order}"): share for order, share in self.order_shares.items()}
 

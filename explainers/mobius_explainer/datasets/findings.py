@@ -16,7 +16,7 @@ lazy from matplotlib.figure import Figure
 from mobius_explainer.breakdown import MAX_DISPLAY
 from mobius_explainer.datasets.counting import Counting
 from mobius_explainer.explanation import Explanation
-from mobius_explainer.files import StrPath, write_atomically
+from mobius_explainer.files import StrPath, check_replaceable, write_atomically
 from mobius_explainer.overview import Overview
 from mobius_explainer.rows import KINDS
 from mobius_explainer.table import aligned, paragraphs
@@ -78,7 +78,7 @@ class Findings(Overview):
         return "\n\n".join("\n".join(block) for block in [*blocks, paragraphs(*self.notes)] if block)
 
     def _row(self, row: int, remark: str) -> str:
-        return one_line(f"Row {row}, {remark}: {self.text(row, 60)}").rstrip(":")
+        return one_line(f"Row {row} {remark}: {self.text(row, 60)}").rstrip(":")
 
     def _records(self) -> list[tuple[Any, ...]]:
         text, records = cache(self.text), list[tuple[Any, ...]]()
@@ -127,8 +127,9 @@ class Findings(Overview):
     def save_html(self, path: StrPath, max_display: int = MAX_DISPLAY) -> None:
         """That page, and each row's own page in a folder beside it: `report_rows` for `report.html`."""
         path = Path(path).expanduser()
+        check_replaceable(path)
         folder = path.with_name(f"{path.stem}_rows")
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         cards = self._cards(range(len(self.results)), folder)
         write_atomically(path, findings_page(self, cards, max_display, folder.name))
 

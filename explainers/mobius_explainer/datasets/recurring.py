@@ -3,7 +3,6 @@
 import sqlite3
 import unicodedata
 import weakref
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -49,11 +48,11 @@ def summed_up(found: Iterable[Occurrence], order: int, toward: str) -> tuple[flo
     for each in sorted(found, key=lambda each: -abs(each.value)):
         by_row[each.row].append(each)
     rows = [own[0]._replace(value=fmean(each.value for each in own)) for own in by_row.values()]
-    numbers, places, values, names, kinds = zip(*sorted(rows, key=lambda row: -abs(row.value)), strict=True)
+    numbers, _, values, names, kinds = zip(*sorted(rows, key=lambda row: -abs(row.value)), strict=True)
     usual = mode(map(str.casefold, names))
     name = max(name for name in names if name.casefold() == usual)  # in lower case, if it ever is
-    raising, where = sum(value > 0 for value in values), (array("q", numbers), array("q", places))
-    term = Recurring(name, order, toward, raising, fmean(values), *where, mode(kinds))
+    raising, places = sum(value > 0 for value in values), [tuple(o.place for o in by_row[n]) for n in numbers]
+    term = Recurring(name, order, toward, raising, fmean(values), numbers, places, mode(kinds))
     return sum(value**2 for value in values), term
 
 

@@ -41,8 +41,8 @@ class _Totals:
                 self.shares[len(term.features)] += abs(term.value) / size
         if (flip := result.flip()) and len(flip.features) == 1:
             [feature] = flip.features
-            outcome = result.predicted_label, flip.label, flip.probability
-            self.flips.append(Flip(row, shown.names[feature], feature, *outcome))
+            sides = layout.sides(feature) if isinstance(layout, TextLayout) and layout.replacements else None
+            self.flips.append(Flip(row, shown.names[feature], feature, flip.label, flip.probability, sides))
         if not isinstance(layout, TextLayout):
             return  # one image's regions are not another's
         names = plain_names(layout)

@@ -11,7 +11,7 @@ from mobius_explainer.plots.style import BODY, MUTED, RULE, SMALL, TITLE
 from mobius_explainer.rows import Row
 from mobius_explainer.wording import count, typeset
 
-ROOM, GAP = 460.0, 10.0
+ROOM, GAP, LEAST_BARS = 460.0, 10.0, 60.0
 NAMES = 0.36
 """The most of the width that names take."""
 
@@ -31,10 +31,8 @@ def _draw(sheet: Sheet, found: Overview, max_display: int) -> None:
         section.title: Bars(sheet, list(map(bar, section.terms)), NAMES * sheet.room)
         for section in found.sections(max_display)
     }
-    # One scale for all lists, so that a bar's length means the same in each.
-    scale = min(((sheet.room - bars.margins) / bars.spread for bars in lists.values()), default=1.0)
-    for title, bars in lists.items():
-        bars.draw(sheet.room - bars.margins - bars.spread * scale, _subheading(sheet, title), scale)
+    if lists:
+        _draw_on_one_axis(sheet, lists)
     if shares := [Bar(Row(name, share), f"{share:.0%}", color=MUTED) for name, share in found.shares.items()]:
         bars = Bars(sheet, shares, NAMES * sheet.room)
         bars.draw(0, _subheading(sheet, "Share of the effects"), (sheet.room - bars.margins) / bars.spread)
@@ -42,6 +40,16 @@ def _draw(sheet: Sheet, found: Overview, max_display: int) -> None:
     sheet.paragraph(
         sheet.height + GAP, " ".join(found.absences + remarks + found.notes), sheet.room, SMALL, MUTED
     )
+
+
+def _draw_on_one_axis(sheet: Sheet, lists: dict[str, Bars]) -> None:
+    names = max(bars.zero(0, 0) for bars in lists.values())
+    numbers = max(bars.margins - bars.zero(0, 0) for bars in lists.values())
+    low = min(bars.low for bars in lists.values())
+    high = max(bars.low + bars.spread for bars in lists.values())
+    scale = max(sheet.room - names - numbers, LEAST_BARS) / (high - low)
+    for title, bars in lists.items():
+        bars.draw(names - low * scale - bars.zero(0, scale), _subheading(sheet, title), scale)
 
 
 def _subheading(sheet: Sheet, text: str) -> float:

@@ -15,7 +15,7 @@ lazy from mobius_explainer.plots.pictures import Thumbnails
 lazy from mobius_explainer.plots.style import sign_color
 lazy from mobius_explainer.storage import png_base64
 
-type Entry = tuple[int, list[int], str]
+type Entry = tuple[int, Sequence[int], str]
 """A row in a list: its number, which of its terms to show, and what to say of it if not its headline."""
 
 
@@ -59,7 +59,7 @@ def findings_page(
     for kind, title, terms in sections:
         lines = (
             listing(
-                ((row, [place], "") for row, place in zip(term.found_in, term.places, strict=True)),
+                ((row, places, "") for row, places in zip(term.found_in, term.places, strict=True)),
                 _finding(found, term, reach),
                 hidden=rank >= max_display,
             )
@@ -116,7 +116,7 @@ def _line(name: str, bar: str, value: str, remark: str = "", sign: str = "") -> 
 def _finding(found: Overview, term: Recurring, reach: float) -> str:
     note = f' <span class="muted small">{escape(typeset(note))}</span>' if (note := found.note(term)) else ""
     bar = _bar(0.5 + min(term.mean, 0) / reach / 2, abs(term.mean) / reach / 2)
-    rows = count(term.rows, "row") + f", + in {term.raising:,}" * (0 < term.raising < term.rows)
+    rows = count(term.rows, "row") + f", {term.raising:,} with +" * (0 < term.raising < term.rows)
     name, mean = f"<bdi>{escape(term.name)}</bdi>{note}", typeset(found.number(term.mean))
     return _line(name, bar, mean, rows, _sign(term.mean))
 
@@ -136,7 +136,7 @@ def _row(found: Overview, card: Card, flip: Flip | None, pictured: Sequence[Blam
         ]
         for term in card.terms
     ]
-    terms += [["", "", flip.outcome, "", spans([flip.feature])]] if flip else []
+    terms += [["", "", f"It {flip.outcome}.", "", spans([flip.feature])]] if flip else []
     if isinstance(layout, TextLayout):
         return {"says": card.headline, "terms": terms, "texts": list(map(showable, layout.texts))}
     lit = (Thumbnails(layout).lit(term.features, sign_color(term.value)) for term in pictured)

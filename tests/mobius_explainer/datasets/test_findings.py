@@ -99,6 +99,7 @@ def test_an_audit_says_which_swaps_matter_and_beside_which_words():
     assert (context.name, sorted(context.found_in)) == ("Emily → Jamal beside nurse", [18, 24, 30])
     assert (context.mean, context.elsewhere) == pytest.approx((-2.5, -0.5))
     assert sorted(flip.row for flip in findings.flips) == [18, 24, 30]
+    assert "Row 18 turns POSITIVE (82%) with 'Emily' in place of 'Jamal': Jamal is a" in findings.table()
     assert "Emily → Jamal beside nurse (-0.500 elsewhere)" in findings.table()
 
 
