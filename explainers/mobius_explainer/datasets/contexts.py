@@ -78,7 +78,7 @@ def find_contexts(swaps: Sequence[Swap]) -> list[Beside]:
     left = effects.copy()
     lone = [own[0] for own in by_swap.values() if len(own) == 1]
     levels = [own for own in [lone, *by_swap.values()] if len(own) > 1]
-    found, least, changed = [], LEAST_SHARE * sqrt(np.mean(effects**2)), True
+    found, least, changed = list[Beside](), LEAST_SHARE * sqrt(np.mean(effects**2)), True
     for key, group in groups.items():
         for own in levels if changed else ():
             left[own] -= left[own].mean()

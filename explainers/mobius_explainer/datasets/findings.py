@@ -15,9 +15,9 @@ lazy from matplotlib.figure import Figure
 
 from mobius_explainer.breakdown import MAX_DISPLAY
 from mobius_explainer.datasets.counting import Counting
-from mobius_explainer.explanation import Explanation
 from mobius_explainer.files import StrPath, check_replaceable, write_atomically
 from mobius_explainer.overview import Overview
+from mobius_explainer.result import Result
 from mobius_explainer.rows import KINDS
 from mobius_explainer.table import aligned, paragraphs
 from mobius_explainer.wording import one_line, shortened
@@ -25,6 +25,7 @@ from mobius_models.layout import TextLayout
 lazy from mobius_explainer.plots.findings import plot_findings
 lazy from mobius_explainer.report.findings import Card, findings_page
 lazy from mobius_explainer.report.page import notebook_frame
+lazy from mobius_explainer.report.report import report_page, shared_files
 
 COLUMNS = (
     *("kind", "term", "order", "toward", "rows", "raising", "mean", "example_row", "example"),
@@ -38,7 +39,7 @@ NOT_PLAIN_TEXT = re.compile(
 
 @dataclass(frozen=True, repr=False)
 class Findings(Overview):
-    results: Sequence[Explanation | None]
+    results: Sequence[Result | None]
     counting: Counting
 
     def text(self, row: int, most: int = 200) -> str:
@@ -130,6 +131,8 @@ class Findings(Overview):
         check_replaceable(path)
         folder = path.with_name(f"{path.stem}_rows")
         folder.mkdir(exist_ok=True)
+        for name, text in shared_files().items():
+            write_atomically(folder / name, text)
         cards = self._cards(range(len(self.results)), folder)
         write_atomically(path, findings_page(self, cards, max_display, folder.name))
 
@@ -137,7 +140,7 @@ class Findings(Overview):
         for row in rows:
             if (result := self.results[row]) is not None and (counted := self.counting.of(result)):
                 if folder:
-                    (folder / f"{row}.html").write_text(result.to_html(), "utf-8")
+                    (folder / f"{row}.html").write_text(report_page(result, shared=True), "utf-8")
                 # The headline of a difference has the sign of the row's own label.
                 gap = f"Difference: {self.number(counted.sign * result.prediction)}"
                 says = gap if result.against else counted.shown.headline
@@ -149,7 +152,7 @@ class Findings(Overview):
     def _repr_html_(self) -> str:
         # A notebook keeps its outputs, so it gets only the rows that the table names.
         rows = {row for section in self.sections(MAX_DISPLAY) for t in section.terms for row in t.examples}
-        rows |= {each.row for each in (*self.flips[:MAX_DISPLAY], *self.mistakes[:MAX_DISPLAY])}
+        rows |= {each.row for listed in (self.flips, self.mistakes) for each in listed[:MAX_DISPLAY]}
         page = findings_page(self, self._cards(sorted(rows)), MAX_DISPLAY, whole=False)
         return notebook_frame(page, "Findings", self.table())
 

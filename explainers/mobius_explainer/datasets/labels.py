@@ -40,7 +40,7 @@ def match_labels(
     values = Counter[str]()
     for (value, _), number in rows.items():
         values[value] += number
-    numbers = {value: number for value in values if (number := _whole_number(value)) is not None}
+    numbers = {value: whole for value in values if (whole := _whole_number(value)) is not None}
     names = {value: str(numbers.get(value, value)) for value in values}
     names |= {value: class_names[i] for value, i in numbers.items() if 0 <= i < len(class_names)}
     matched = {value: label for value, name in names.items() if (label := _by_name(name, labels))}

@@ -12,8 +12,8 @@ from mobius_explainer.datasets.labels import Matching, match_labels
 from mobius_explainer.datasets.recurring import Surroundings, Tally, plain_names
 from mobius_explainer.datasets.rows import as_label
 from mobius_explainer.datasets.store import Manifest
-from mobius_explainer.explanation import Explanation
 from mobius_explainer.overview import Blamed, Flip, Mistake, Recurring
+from mobius_explainer.result import Result
 from mobius_explainer.wording import count
 from mobius_models.layout import TextLayout
 from mobius_models.scales import find_target
@@ -28,12 +28,14 @@ class _Totals:
         self.shares = defaultdict[int, float](float)
         self.flips: list[Flip] = []
         self.predictions: dict[int, str] = {}
+        self.decided: set[str] = set()
         self.targets, self.nouns, self.r2 = set[str](), Counter[str](), 0.0
 
-    def add(self, row: int, result: Explanation, counted: Counted) -> None:
+    def add(self, row: int, result: Result, counted: Counted) -> None:
         layout, (shown, terms, toward, _) = result.layout, counted
         self.predictions[row] = result.predicted_label
         self.targets.add(toward)
+        self.decided.update(result.labels.values() if result.predicted_label else ())
         self.nouns[shown.noun] += 1
         self.r2 += shown.r2
         if size := sum(abs(term.value) for term in terms):
@@ -57,7 +59,7 @@ class _Totals:
 
 
 def gather(
-    results: Sequence[Explanation | None],
+    results: Sequence[Result | None],
     run: Manifest,
     target: str | int | None,
     true_labels: Iterable[object] | None,
@@ -77,14 +79,17 @@ def gather(
     if example is None:
         raise ValueError(f"no row was explained for {counting.toward!r}: give that target to explain_many")
 
+    labels = run.labels
+    if len(labels) == 1:  # one score that decides between two labels speaks for the second
+        labels = sorted(totals.decided - set(labels)) + labels
     truths = {row: value for row in totals.predictions if given and (value := given[row]) is not None}
-    if truths and (example.against or len(run.labels) < 2):
+    if truths and (example.against or len(labels) < 2):
         cause = "Two models are compared" if example.against else "The model gives one score and no label"
         matching = Matching({}, [f"{cause}, so the true labels are not used."])
     else:
         pairs = Counter((value, totals.predictions[row]) for row, value in truths.items())
         own_names = true_labels is None or stated is not None
-        matching = match_labels(pairs, run.class_names if own_names else [], run.labels, stated)
+        matching = match_labels(pairs, run.class_names if own_names else [], labels, stated)
     judged = {row: matching.labels[value] for row, value in truths.items() if value in matching.labels}
     wrong = {row: truth for row, truth in judged.items() if truth != totals.predictions[row]}
     mistakes, misleading = _blame(results, wrong, counting)
@@ -147,7 +152,7 @@ def _true_labels(
 
 
 def _blame(
-    results: Sequence[Explanation | None], wrong: Mapping[int, str], counting: Counting
+    results: Sequence[Result | None], wrong: Mapping[int, str], counting: Counting
 ) -> tuple[list[Mistake], list[Recurring]]:
     """The mistakes, and the terms that recur behind them."""
     mistakes, tallies = [], defaultdict[int, Tally](Tally)
@@ -173,7 +178,7 @@ def _blame(
     return [mistake for _, mistake in mistakes], sorted(recurring, key=lambda term: -term.rows * term.mean**2)
 
 
-def _notes(totals: _Totals, explained: int, most_terms: int, example: Explanation) -> Iterator[str]:
+def _notes(totals: _Totals, explained: int, most_terms: int, example: Result) -> Iterator[str]:
     rows = len(totals.predictions)
     if example.request.reference is not None:
         yield "A swap's effect is that of making it alone in the reference. Every row counts, even at zero."

@@ -7,7 +7,7 @@ import pytest
 from matplotlib.text import Text
 
 from mobius_explainer import MobiusExplainer
-from word_models import PLANTED, explainer, log_odds, reviews
+from word_models import PLANTED, explainer, log_odds, reviews, sentiment
 
 ROWS = [
     ("not good", 0),
@@ -130,6 +130,14 @@ def test_the_terms_behind_wrong_predictions(results):
     other = results.findings(true_labels=["positive"] * 6 + ["mixed"])
     assert sorted(mistake.row for mistake in other.mistakes) == [0, 1, 5]
     assert "Not judged: 1 row labelled mixed" in other.table()
+
+
+def test_one_probability_with_two_labels_is_judged_like_two(results):
+    texts, labels = zip(*ROWS, strict=True)
+    lone = explainer(lambda texts: sentiment(texts)[:, 1]).explain_many(texts).findings(true_labels=labels)
+    assert {m.row: [t.name for t in m.terms] for m in lone.mistakes} == {
+        m.row: [t.name for t in m.terms] for m in results.findings().mistakes
+    }
 
 
 def test_a_fixed_target_blames_the_same_terms(results):
