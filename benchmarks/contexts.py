@@ -51,12 +51,15 @@ def contexts(data):
     return sorted(long_enough, key=lambda entry: len(" ".join(trimmed(entry[1]))))[:CONTEXTS]
 
 
-def reader(model, tokenizer, row, paid=None):
+def reader(model, tokenizer, row, paid=None, bfloat16=False):
     sentences = trimmed(row)
     ends = accumulate(len(sentence) + 1 for sentence in sentences)
     spans = [(end - 1 - len(sentence), end - 1) for sentence, end in zip(sentences, ends, strict=True)]
     options = Options(prompt="Context: {text}\n\nQuestion: " + row["question"])
     classifier = as_classifier(model, tokenizer, options).answering(row["answer"])
+    if bfloat16:
+        mask = classifier.mask
+        classifier.mask = lambda *given: mask(*given).rough()
     return Oracle(classifier, " ".join(sentences), features=spans, paid=paid)
 
 
@@ -87,12 +90,11 @@ def recorded(path):
 class Kept:
     """An oracle whose repeats are read from the kept calls too, so that a second run is the first again."""
 
-    def __init__(self, oracle, bfloat16):
-        self.oracle, self.bfloat16 = oracle, bfloat16
+    def __init__(self, oracle):
+        self.oracle = oracle
 
     def ask(self, masks, **_):
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
-            return self.oracle.ask(masks)
+        return self.oracle.ask(masks)
 
 
 def live(model, tokenizer, index, row, folder, auto, bfloat16):
@@ -101,9 +103,9 @@ def live(model, tokenizer, index, row, folder, auto, bfloat16):
         with np.load(path) as kept:
             paid = dict(zip(map(bytes, kept["keys"]), kept["outputs"], strict=True))
     try:
-        f = reader(model, tokenizer, row, paid)
+        f = reader(model, tokenizer, row, paid, bfloat16)
         masks = np.random.default_rng(index).random((LASSO_CALLS + TEST_MASKS, f.n)) < 0.5
-        kept = Kept(f, bfloat16)
+        kept = Kept(f)
         values, test = kept.ask(masks)[0], masks[LASSO_CALLS:]
         scores = lasso_scores(masks, values, test, values[LASSO_CALLS:])
         for budget in (OUR_CALLS, "auto")[: 1 + auto]:
@@ -169,7 +171,10 @@ def main():
     parser.add_argument("--recorded", action="store_true")
     parser.add_argument("--live", type=Path, metavar="FOLDER")
     parser.add_argument("--no-default", action="store_true", help="with --live, leave out the default budget")
-    parser.add_argument("--bfloat16", action="store_true", help="with --live, make new calls under autocast")
+    parser.add_argument(
+        "--bfloat16", action="store_true", help="with --live, make every new call a rough one"
+    )
+    parser.add_argument("--first", type=int, default=CONTEXTS, help="with --live, so many contexts only")
     parser.add_argument("--rate", action="store_true")
     parser.add_argument(
         "--cpu-time", action="store_true", help="with --rate, count CPU time, not the clock's"
@@ -182,7 +187,7 @@ def main():
         model = load(MODEL)
         show(
             (f"row {index}", live(*model, index, row, args.live, not args.no_default, args.bfloat16))
-            for index, row in contexts(args.shared / "data")
+            for index, row in contexts(args.shared / "data")[: args.first]
         )
     if args.rate:
         rates(args.shared / "data", time.process_time if args.cpu_time else time.perf_counter)
