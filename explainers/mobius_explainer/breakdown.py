@@ -143,10 +143,11 @@ def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = F
     sentences = sentence_totals(result.layout, values)
     sums = [Row("the sentences", sum(values.values()))] if sentences else _summed(terms, reasons.noun)
     constant = not terms and not np.ptp(result.recovery.calls.values)
+    rough = r2 < ROUGH_R2 and not shapley  # Shapley values are not meant to predict
     if constant:
         why = f"No terms: the model's output never changed in {count(result.queries, 'model call')}."
     else:
-        why = reasons.why(terms, effects, rough=r2 < ROUGH_R2 and not shapley)
+        why = reasons.why(terms, effects, rough=rough)
     return Breakdown(
         layout=result.layout,
         names=reasons.names,
@@ -167,7 +168,7 @@ def break_down(result: Result, max_display: int = MAX_DISPLAY, shapley: bool = F
         shapley=shapley,
         sentences=sentences,
         r2=r2,
-        trust="" if constant else _trust(result, values, r2, reasons.noun),
+        trust="" if constant else _trust(result, values, r2, reasons.noun, rough),
         notes=([] if constant else _reading_notes(result, listed, rest, reasons.noun)) + _input_notes(result),
         number_format=figures,
     )
@@ -189,14 +190,14 @@ def _closing(result: Result, unlisted: list[Row], size: float) -> list[Row]:
     return [Row("levelling off", drawn.levelling_off)] * (abs(drawn.levelling_off) > ROUNDING * size)
 
 
-def _trust(result: Result, values: Mapping[Term, float], r2: float, noun: str) -> str:
+def _trust(result: Result, values: Mapping[Term, float], r2: float, noun: str, rough: bool) -> str:
     calls = count(result.queries, "model call") + " and their inner states" * result.white_box
     true_terms = result.exact and all(
         isclose(value, result.spectrum.get(term, 0.0), abs_tol=1e-9) for term, value in values.items()
     )
     hidden = "undone" if noun == "change" else "hidden"
     source = "Its terms are exact, from" if true_terms else "Fitted to"
-    caution = " That is low, so the picture is only a rough guide." * (r2 < ROUGH_R2)
+    caution = " That is low, so the picture is only a rough guide." * rough
     return (
         f"R² = {r2_text(r2)}: the share of the output's variation that this picture explains, "
         f"as {noun}s are {hidden} at random.{caution} {source} {calls}."

@@ -205,7 +205,9 @@ class Reasons:
         return f"{self.noun}{'s' * (len(features) > 1)} {listed(numbers)}"
 
     def _quoted(self, feature: int) -> str:
-        return f"'{TRAILING_STOP.sub('', shortened(self.names[feature], LONGEST_MENTION))}'"
+        name = shortened(self.names[feature], LONGEST_MENTION)
+        bare = TRAILING_STOP.sub("", name)
+        return f"'{name if bare in self.names else bare}'"
 
     def _singles(self, features: list[int], effects: Floats, adverb: str = "") -> str:
         """Those that push the way of the decision come first."""

@@ -105,7 +105,8 @@ def _columns(shown: Breakdown, names: list[str]) -> list[Column]:
 def _under(row: Row, shown: Breakdown) -> list[str]:
     """The small print under a value."""
     if row.features:
-        return list(filter(None, [reach_text(row, shown), row.kind]))
+        numbers = " × ".join(map(str, row.features)) * (shown.noun == "region" and len(row.features) < 5)
+        return list(filter(None, [reach_text(row, shown), numbers, row.kind]))
     return row.name.rsplit(" ", 1) if row in shown.rest else [row.name]
 
 
@@ -138,9 +139,10 @@ def _draw_column(sheet: Sheet, column: Column, shown: Breakdown, top: float, hei
                 sheet.line([(middle - 4, y), (middle + 4, y)], RULE, 1.2)
             elif row.features:
                 share = row.value / abs(shown.terms[0].value)
-                ground = (tint(0.75 * share + copysign(0.25, share)), NONE) if row.settled else (NONE, color)
-                chip = (column.width - 4, SLOT - 2)
-                sheet.box((column.x + 2, y - chip[1] / 2), chip, *ground, dashed=not row.settled)
+                fill = tint(0.75 * share + copysign(0.25, share))
+                fill, edge = (fill, NONE) if row.settled else (NONE, color)
+                corner, chip = (column.x + 2, y - SLOT / 2 + 1), (column.width - 4, SLOT - 2)
+                sheet.box(corner, chip, fill, edge, dashed=not row.settled)
             sheet.text(middle, y, word, align="center")
     else:
         sheet.picture((middle - size[0] / 2, start), size, column.face)

@@ -24,7 +24,7 @@ def blended(
 
 
 def grey(pixels: Pixels) -> NDArray[np.float64]:
-    return pixels @ np.array([[0.3], [0.59], [0.11]])
+    return np.asarray(pixels @ np.array([[0.3], [0.59], [0.11]]), float)
 
 
 def rgb(color: str) -> NDArray[np.float64]:

@@ -170,7 +170,10 @@ def _draw_sentences(sheet: Sheet, running: _RunningText, shown: Breakdown, top: 
         else:
             bottom = sheet.lines(left, top, [f"… {count(1 + len(others), 'weaker sentence')}"], BODY, MUTED)
         middle = (top + bottom) / 2 - 0.5
-        sheet.text(numbers, middle, typeset(shown.number(total)), BODY, sign_color(total), "right")
+        label = shown.number(total)
+        sheet.text(
+            numbers, middle, typeset(label), BODY, sign_color(total) if float(label) else MUTED, "right"
+        )
         if index in written:
             corner = zero + min(total, 0) * scale, middle - 0.3 * height
             sheet.box(corner, (abs(total) * scale, 0.6 * height), sign_color(total), bend=1)
