@@ -208,7 +208,7 @@ def _reading_notes(result: Result, listed: list[Row], rest: list[Row], noun: str
     start = "for the reference" if noun == "change" else f"with every {noun} hidden"
     notes = [f"The base value is the output {start}."]
     if rest and rest[-1].name == "levelling off":
-        notes.append(f"Levelling off: near the output's limits, each further {noun} adds less.")
+        notes.append(f"Levelling off: {noun}s add less near the output's limits than in between.")
     if not all(term.settled for term in listed):
         notes.append(UNSETTLED_NOTE)
     return notes + _sentences(result.recovery.stopped, result.recovery.message)
