@@ -11,7 +11,9 @@ from mobius_explainer.commands.output import output_folder, save_figure, unfinis
 from mobius_explainer.datasets.sources import ACCEPTED
 from mobius_explainer.datasets.store import ERRORS, EXPLANATIONS, MANIFEST
 lazy from mobius_explainer.datasets.cluster import dask_executor
+from mobius_explainer.request import Request
 lazy from mobius_explainer.datasets.rows import Rows
+lazy from mobius_explainer.datasets.run import Run
 
 FILES = (EXPLANATIONS, "findings.csv", "findings.png", "report.html")
 
@@ -49,9 +51,10 @@ def run(args: Namespace) -> None:
             print(f"Writing into {folder}. If the run stops, the same command resumes it.", file=sys.stderr)
         try:
             with cluster as executor:
-                results = explainer.explain_many(
-                    rows, limit=args.limit, out=folder, executor=executor, **given
+                run_rows = Run(
+                    explainer, Request(**given), frozenset(given), args.limit, executor, draws=True
                 )
+                results = run_rows.into(folder, rows)
         except OtherModelError:
             if args.out is not None:
                 raise
@@ -67,7 +70,9 @@ def run(args: Namespace) -> None:
         save_figure(findings.plot(args.max_display), folder / "findings.png")
     if results.errors and args.out is None:
         unfinished(args, folder).touch()  # the same command tries only those rows again
-    print(f"\n{results}. Wrote {', '.join([*FILES, *[ERRORS] * bool(results.errors)])} in {folder}")
+    print(
+        f"\n{results}. Wrote {', '.join([*FILES, 'report_rows/', *[ERRORS] * bool(results.errors)])} in {folder}"
+    )
 
 
 def _pairs(text: str) -> dict[str, str]:

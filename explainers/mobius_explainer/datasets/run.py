@@ -28,6 +28,7 @@ from mobius_explainer.wording import count, one_line
 from mobius_models.scales import find_targets
 from sparse_mobius.checks import whole_number
 
+IN_FLIGHT = 128
 TRIAL_ROWS = 8
 OUTAGE_ROWS = 3
 """A server that fails so many rows running would fail them all, each after its retries."""
@@ -48,7 +49,9 @@ class Run:
     """The fields of the request that the user set. A folder of version 1 supplies the others."""
     limit: int | None
     executor: Any
-    in_flight: int
+    in_flight: int = IN_FLIGHT
+    draws: bool = False
+    """Whether every row's drawn model is sure to be wanted, as it is for the findings."""
 
     def __post_init__(self) -> None:
         if self.limit is not None:
@@ -92,7 +95,7 @@ class Run:
         labels = self.model.classifier_for(request).labels
         if request.target is not None and labels:
             find_targets(request.target, labels)
-        job = Job(self.model, request, store, None, self.model.describe())
+        job = Job(self.model, request, store, None, self.model.describe(), self.draws)
         refusal = None
         for row in islice((row for row in rows if row.x is not None), TRIAL_ROWS):
             if request.reference is not None and row.reference is not None:

@@ -45,6 +45,7 @@ class Job:
     scale: str | None
     description: dict[str, Any]
     """How the model described itself where the run began."""
+    draws: bool
     process: int = field(default_factory=os.getpid)
 
     def attempt(self, row: Row) -> Attempt:
@@ -63,7 +64,7 @@ class Job:
             with attempt.paying():
                 result = attempt.fit()
                 # Drawing adds little to a fit, but takes ten times as long as a cheap model's whole table.
-                saved = result.to_dict(drawn=not result.exact)
+                saved = result.to_dict(drawn=self.draws or not result.exact)
         except Exception as error:  # a user's model may raise anything
             return Outcome(row.number, error=f"{type(error).__name__}: {error}")
         record = {"row": row.number, **file, "input": row.digest(), **saved}
