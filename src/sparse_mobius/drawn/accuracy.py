@@ -17,9 +17,11 @@ OPTIMISM = 2.5
 SEEN_WORTH = 40
 """The error on the fitted calls, so corrected, is as sure as that on this many held-out calls."""
 MOST_CALLS = 2048
-REACH = 1.52
+REACH = 1.5
 """Half the width of a 90% interval, in standard errors. They count the whole misfit as noise, hence less
 than the normal 1.64."""
+FEW_HELD_OUT = 6
+"""With this many held-out calls the error itself is so unsure that intervals are twice as wide."""
 
 
 def measured(drawn: Drawn, fit: Fit, recovery: Recovery) -> Drawn:
@@ -28,7 +30,10 @@ def measured(drawn: Drawn, fit: Fit, recovery: Recovery) -> Drawn:
         return drawn
     r2, variance = _r2_and_variance(drawn, fit.sample.unit, recovery)
     unasked = 1.0 if recovery.noise else max(1 - recovery.fitted * 0.5**drawn.n, 0)
-    reach = REACH * np.sqrt((1 - r2) * variance * unasked / recovery.fitted) * _standard_errors(fit)
+    widening = 1 + (FEW_HELD_OUT / max(np.isfinite(recovery.errors).sum(), FEW_HELD_OUT)) ** 2
+    reach = (
+        widening * REACH * np.sqrt((1 - r2) * variance * unasked / recovery.fitted) * _standard_errors(fit)
+    )
     intervals = {
         term: (value - each, value + each)
         for (term, value), each in zip(drawn.terms.items(), reach.tolist(), strict=True)
