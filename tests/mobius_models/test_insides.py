@@ -66,7 +66,7 @@ def test_an_explanation_says_that_it_read_the_insides(make, dtype):
     assert explanation.white_box
     assert 28 <= explanation.queries <= 32
     assert Explanation.from_dict(explanation.to_dict()).white_box
-    assert "inner states" in str(explanation)
+    assert "inner states" in " ".join(str(explanation).split())
     assert explanation.spectrum(np.ones(len(explanation.features))) == pytest.approx(explanation.prediction)
     assert all(part.training and not part._forward_hooks for part in model.modules())
 
