@@ -61,6 +61,9 @@ class Reasons:
         self._numbered = self.noun in ("region", "sentence")
         self._known: set[int] = set()
         self._hide = "Undo" if self.noun == "change" else "Hide"
+        chosen = self._predicted == self._target != "" and not result.against
+        self._way = 1 if chosen or result.prediction >= result.base_value else -1
+        """The sign of what led to the decision."""
         self.up, self.down = self._pushes()
 
     @property
@@ -129,7 +132,8 @@ class Reasons:
             return self._singles(strong, effects, "most")
         others = [feature for feature in strong if feature not in told.features]
         surprising = told.kind in ("reverse", "only together")
-        leads = not others or abs(effects[others[0]]) < np.abs(effects[list(told.features)]).sum()
+        larger = not others or abs(effects[others[0]]) < np.abs(effects[list(told.features)]).sum()
+        leads = larger and (self._way * told.value > 0 or all(self._way * effects[others] < 0))
         if set(strong) == set(told.features) or (surprising and leads):
             return f"{self._interaction(told, terms)} {self._singles(others, effects)}".rstrip()
         singles = self._singles(others if surprising else strong, effects, "most")
@@ -211,10 +215,7 @@ class Reasons:
 
     def _singles(self, features: list[int], effects: Floats, adverb: str = "") -> str:
         """Those that push the way of the decision come first."""
-        result = self._result
-        chosen = self._predicted == self._target != "" and not result.against
-        way = 1 if chosen or result.prediction >= result.base_value else -1
-        most = MOST_NAMED - (self.noun == "sentence")
+        way, most = self._way, MOST_NAMED - (self.noun == "sentence")
         clauses: list[str] = []
         for sign, limit in (way, most), (-way, most - 1):
             if named := [feature for feature in features if sign * effects[feature] > 0][:limit]:

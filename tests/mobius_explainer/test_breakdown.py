@@ -116,6 +116,7 @@ def test_the_stated_r2_is_that_of_the_drawn_model(words):
     [
         ({(0,): 2, (1,): 3, (2,): -2}, "'b' and 'a' count most for POSITIVE; 'c' counts against it."),
         ({(1,): 3, (0, 1): -7}, "Alone, 'b' counts for POSITIVE, but 'a' reverses that."),
+        ({(1,): 4, (0, 2): -5}, "'b' counts most for POSITIVE. 'a' and 'c' count against POSITIVE only"),
         ({(0, 2): -3}, "'a' and 'c' count against POSITIVE only together."),
         (
             {(0,): 3, (1,): 3, (0, 1): -3},
