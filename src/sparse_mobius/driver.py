@@ -11,7 +11,7 @@ import numpy as np
 from sparse_mobius import held_out
 from sparse_mobius.arrays import Floats, Masks
 from sparse_mobius.calls import Reason
-from sparse_mobius.exactness import Checker, agreeing_spectrum
+from sparse_mobius.exactness import Checker
 from sparse_mobius.noise import MORE_REPEATS, REPEATS, measure_noise
 from sparse_mobius.queries import TABLE_FEATURES, Queries
 from sparse_mobius.recovery import Recovery
@@ -24,7 +24,9 @@ from sparse_mobius.solvers.sparse import SparseSolver
 from sparse_mobius.spectrum import Spectrum
 from sparse_mobius.stopping import AUTO_TABLE, REFERENCE_MASKS, Stopping
 lazy from sparse_mobius.nearby.search import explore
-lazy from sparse_mobius.solvers import adaptive, bayes, smt
+lazy from sparse_mobius.solvers import adaptive, smt
+lazy from sparse_mobius.solvers.bayes.solver import BayesSolver
+lazy from sparse_mobius.solvers.smt.design import fixed_groups
 
 FEWEST_CALLS = 16
 HELD_OUT_SHARE, HELD_OUT = 1 / 6, (8, 512)
@@ -78,10 +80,9 @@ class Driver:
             raise ValueError(
                 f"budget={queries.budget} is too small: {n} features need at least {least} calls"
             )
-        bayes.check_size(n, queries.budget)
         self._method = "bayes"
         queries.start_fitting()
-        return self._run_rounds(bayes.BayesSolver(queries, request, self._positions, self._device, self._rng))
+        return self._run_rounds(BayesSolver(queries, request, self._positions, self._device, self._rng))
 
     def _run_rounds(self, solver: Solver) -> Recovery:
         queries, stopping = self._queries, Stopping(self._request, len(self._queries), self._last_call())
@@ -100,11 +101,19 @@ class Driver:
 
     def _run_sparse(self) -> Recovery:
         queries, request, n = self._queries, self._request, self._queries.n
-        solver = SparseSolver((smt if request.method == "smt" else adaptive).propose(queries, request))
         if queries.table_within(SMALL_TABLE):
             return self._whole_table()
-        queries.some_of(end_masks(n), Reason.CHECK)
         reserve = int(np.clip(SPARSE_RESERVE_SHARE * queries.budget, *SPARSE_RESERVE))
+        room = self._last_call() - len(queries) - SPARSE_RESERVE[1]
+        if groups := fixed_groups(n, request, room) if request.method == "smt" else []:
+            design = [(group.masks(), Reason.CHOSEN) for group in groups]
+            queries.at_once([(end_masks(n), Reason.CHECK), *self._checker.masks_ahead(), *design])
+        queries.some_of(end_masks(n), Reason.CHECK)
+        solver = SparseSolver(
+            smt.propose(queries, request, groups)
+            if request.method == "smt"
+            else adaptive.propose(queries, request)
+        )
         if recovery := self._search(solver, self._last_call() - reserve):
             return recovery
         if queries.table_within(4 * max(len(queries), DEFAULT_BUDGET)) and not request.noise:
@@ -118,9 +127,7 @@ class Driver:
 
         fit = scored(solver, count)
         if self._score(fit).r2 < GOOD_R2 and n <= FALLBACK_FEATURES and len(queries) > count + FEWEST_CALLS:
-            rival = bayes.BayesSolver(
-                queries, request, self._positions, self._device, self._rng, FALLBACK_CALLS
-            )
+            rival = BayesSolver(queries, request, self._positions, self._device, self._rng, FALLBACK_CALLS)
             fit = max(fit, scored(rival, FALLBACK_CALLS), key=lambda each: self._score(each).r2)
         return self._conclude(fit, f"{solver.reason or _out_of_calls(request)} This is the best refit.")
 
@@ -136,7 +143,7 @@ class Driver:
 
     def _confirm(self, proposal: Proposal) -> Recovery | None:
         queries, request = self._queries, self._request
-        if (spectrum := agreeing_spectrum(queries.calls(), proposal)) is None:
+        if (spectrum := self._checker.agreeing_spectrum(proposal)) is None:
             return None
         made, last = len(queries), queries.budget - self._near_calls
         early = request.method not in SPARSE_METHODS and (request.budget == "auto" or request.target_r2)
@@ -144,11 +151,11 @@ class Driver:
             agreed = self._checker.check(spectrum)
         if queries.table_within(len(queries)):
             return self._whole_table()
-        if agreed is None or len(queries) == made:
+        if agreed is None or (len(queries) == made and agreed < self._checker.needed):
             return None
         self._explore(spectrum)
         calls = queries.calls()
-        if np.abs(residuals(spectrum, calls.take(np.arange(made, len(calls))))).max() > rounding(
+        if np.abs(residuals(spectrum, calls.take(np.arange(made, len(calls))))).max(initial=0) > rounding(
             calls.values
         ):
             return None
@@ -159,6 +166,8 @@ class Driver:
 
     def _whole_table(self) -> Recovery:
         queries = self._queries
+        if self._request.method not in SPARSE_METHODS:
+            queries.make_precise()
         queries(all_masks(queries.n))
         calls = queries.calls()
         spectrum, errors = dense.table_spectrum(calls), np.full(len(calls), np.nan)

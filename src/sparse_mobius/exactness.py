@@ -21,6 +21,8 @@ from sparse_mobius.terms import TermTable
 
 UNIFORM_MASKS, MORE_AFTER_A_FAILURE = 780, 768
 MISS_CHANCE = 0.05
+SPARE_MASKS, SMALL_RUN = 256, 4096
+"""A small run with budget to spare checks this many more, which cuts the chance to under 2%."""
 PROBES, FEWEST_PROBES = 48, 16
 """Masks of all sizes, a quarter of them the largest terms alone."""
 POOLS = 96
@@ -32,26 +34,39 @@ SUPPORT = 3
 """A term that so many uniform calls keep was not made up to explain one of them."""
 
 
-def agreeing_spectrum(calls: Calls, proposal: Proposal) -> Spectrum | None:
-    """The proposal without terms the size of rounding, if it agrees with every call."""
-    error, spectrum, verified = rounding(calls.values), Spectrum(proposal.terms, calls.n), proposal.verified
-    if error > tolerance(calls.values):
-        # Each value was read from a few rounded calls; all of them together pin it down.
-        spectrum, verified = least_squares(spectrum, calls), range(0)
-    spectrum = Spectrum({term: value for term, value in spectrum.items() if abs(value) > error}, calls.n)
-    others = calls.take(np.r_[: verified.start, verified.stop : len(calls)])
-    return spectrum if np.abs(residuals(spectrum, others)).max(initial=0) <= error else None
-
-
 class Checker:
     def __init__(self, queries: Queries, rng: np.random.Generator, reason: Reason) -> None:
         """`reason` is recorded for the uniform masks."""
         self._queries, self._rng, self._reason = queries, rng, reason
         self.needed = UNIFORM_MASKS
         """How many uniform masks must agree."""
+        self._asked_ahead = False
+
+    def masks_ahead(self) -> list[tuple[Masks, Reason]]:
+        """The masks of a first check, which go in one batch with those of a design fixed in advance."""
+        n, self._asked_ahead = self._queries.n, True
+        others = np.r_[probe_masks(n, PROBES, self._rng), self._pools(min(n, POOLS))]
+        return [(others, Reason.CHECK), (random_masks(n, UNIFORM_MASKS, self._rng), self._reason)]
+
+    def agreeing_spectrum(self, proposal: Proposal) -> Spectrum | None:
+        """The proposal without terms the size of rounding, if it agrees with every call."""
+        calls, verified = self._queries.calls(), proposal.verified
+        error, spectrum = rounding(calls.values), Spectrum(proposal.terms, calls.n)
+        if error > tolerance(calls.values):
+            # Each value was read from a few rounded calls; all of them together pin it down.
+            spectrum, verified = least_squares(spectrum, calls), range(0)
+        spectrum = Spectrum({term: value for term, value in spectrum.items() if abs(value) > error}, calls.n)
+        others = calls.take(np.r_[: verified.start, verified.stop : len(calls)])
+        if np.abs(residuals(spectrum, others)).max(initial=0) <= error:
+            return spectrum
+        self.needed += MORE_AFTER_A_FAILURE * self._asked_ahead
+        self._asked_ahead = False
+        return None
 
     def check(self, spectrum: Spectrum) -> int | None:
         """How many uniform masks agreed before enough had or the budget ended; None if any mask disagreed."""
+        if self._asked_ahead:
+            return UNIFORM_MASKS
         queries, n, calls = self._queries, self._queries.n, self._queries.calls()
         error, agreed = rounding(calls.values), self._earlier_masks(spectrum, calls)
 
@@ -69,13 +84,12 @@ class Checker:
         alone = queries.unseen(_largest_terms(spectrum))[: probes // 4]
         if not agree(np.r_[alone, probe_masks(n, probes, self._rng)], Reason.CHECK, probes):
             return None
-        if not agree(
-            self._rng.permutation(n) % max(pools, 1) != np.arange(pools)[:, None], Reason.CHECK, pools
-        ):
+        if not agree(self._pools(pools), Reason.CHECK, pools):
             return None
-        batch = FIRST_BATCH
+        plenty = len(calls) < SMALL_RUN and queries.remaining > 2 * self.needed
+        batch, wanted = FIRST_BATCH, self.needed + SPARE_MASKS * plenty
         # A draw that was asked before agrees, and counts: a mistake can only lie among the other masks.
-        while count := min(batch, max(self.needed - agreed, 0), queries.remaining):
+        while count := min(batch, max(wanted - agreed, 0), queries.remaining):
             if not agree(random_masks(n, count, self._rng), self._reason, count):
                 self.needed += MORE_AFTER_A_FAILURE
                 return None
@@ -90,6 +104,10 @@ class Checker:
             f"The terms agree with every call, {agreed:,} of them on random masks{seen}. "
             f"Calling them exact takes {self.needed:,} random masks."
         )
+
+    def _pools(self, count: int) -> Masks:
+        """Each feature is hidden in one of them."""
+        return np.asarray(self._rng.permutation(self._queries.n) % max(count, 1) != np.arange(count)[:, None])
 
     def _earlier_masks(self, spectrum: Spectrum, calls: Calls) -> int:
         """The uniform calls from which the terms were found count too, unless a term rests on very few."""

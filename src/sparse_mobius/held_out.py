@@ -13,6 +13,8 @@ BULK = (0.03, 0.97)
 """The quantiles between which the typical values lie."""
 FAR = 2.0
 """A value is rare if it lies this many widths of the bulk outside it."""
+GAP = 3.0
+"""A value that lies this many times as far out as the one before it was not reached by degrees."""
 CAUTION = 1.35
 """How far the log likelihood of a rule's size may fall below the best: a one-sided 95% bound."""
 NOTABLE = 0.1
@@ -63,18 +65,23 @@ def score(calls: Calls, errors: Floats) -> Score:
 
 
 def _is_rare(calls: Calls, typical: Masks) -> Masks:
-    """Values far from the typical ones, unless a linear trend leads there, as it may to the ends."""
+    """Values far from the typical ones. Away from the typical masks, f may well get there by degrees."""
     values = calls.values
     low, high = np.quantile(values[typical], BULK)
     reach = FAR * (high - low) + rounding(values)
-    rare: Masks = (values < low - reach) | (values > high + reach)
-    if (rare & ~typical).any():
-        signs, common = 2.0 * calls.masks - 1, typical & ~rare
-        design = np.c_[signs, signs.sum(1)]
-        design -= design[common].mean(0)
-        centred = values - values[common].mean()
-        rare &= np.abs(centred - design @ ridge(design[common], centred[common], calls.n / 4)) > reach
-    return rare
+    far: Masks = (values < low - reach) | (values > high + reach)
+    if not (far & ~typical).any():
+        return far
+    signs = 2.0 * calls.masks - 1
+    lean = signs.sum(1) / calls.n**0.5
+    design = np.c_[signs, lean * calls.n**0.5, lean**2 * calls.n**0.5]
+    design, centred = design - design[~far].mean(0), values - values[~far].mean()
+    off_trend = np.abs(centred - design @ ridge(design[~far], centred[~far], calls.n / 4)) > reach
+    past_gap = np.zeros(len(calls), bool)
+    for beyond in low - values, values - high:
+        steps = np.r_[0, np.sort(beyond[beyond > 0])]
+        past_gap |= beyond >= steps[1:][steps[1:] > GAP * steps[:-1] + reach].min(initial=np.inf)
+    return np.asarray(far & (typical | (off_trend & past_gap)))
 
 
 def _hidden_share(calls: Calls, rare: Masks) -> float:

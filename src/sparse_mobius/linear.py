@@ -1,13 +1,13 @@
-"""Ridge regression."""
+"""Ridge regression, on NumPy arrays or on torch tensors."""
 
-import numpy as np
-from numpy.typing import NDArray
+import sys
+from typing import Any, cast
 
 
-def ridge[T: np.floating](design: NDArray[T], targets: NDArray[T], penalty: float) -> NDArray[T]:
+def ridge[Array](design: Array, targets: Array, penalty: float) -> Array:
     """The coefficients b that minimise ‖design b − targets‖² + penalty ‖b‖², for each column of targets."""
-    wide = design.shape[1] > len(design)  # then the dual problem is the smaller
-    gram = design @ design.T if wide else design.T @ design
-    gram[np.diag_indices_from(gram)] += penalty
-    solved = design.T @ np.linalg.solve(gram, targets) if wide else np.linalg.solve(gram, design.T @ targets)
-    return np.asarray(solved, design.dtype)
+    x, solve = cast(Any, design), sys.modules[type(design).__module__].linalg.solve
+    wide = x.shape[1] > len(x)  # then the dual problem is the smaller
+    gram = x @ x.T if wide else x.T @ x
+    gram.reshape(-1)[:: len(gram) + 1] += penalty
+    return cast(Array, x.T @ solve(gram, targets) if wide else solve(gram, x.T @ targets))

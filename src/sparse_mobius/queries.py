@@ -1,6 +1,6 @@
 """The only place that calls f: it caches, counts, keeps to the budget and checks the replies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,6 +12,8 @@ from sparse_mobius.states import States, checked_states
 
 TABLE_FEATURES = 20
 """The most features whose whole table can be asked for."""
+PRECISE_FEATURES = 14
+"""Up to this many, no call is rough, since the whole table may well be asked for later."""
 
 
 class BudgetSpentError(RuntimeError):
@@ -32,7 +34,7 @@ class Queries:
         """`earlier` calls are reused, and count toward the budget."""
         self.n, self.budget, self.noise = n, budget, earlier.noise if earlier else None
         self._f, self._weighting, self._progress = as_oracle(f), weighting, progress
-        self._fitting = False
+        self._fitting, self._can_be_rough = False, isinstance(f, Oracle) and n > PRECISE_FEATURES
         self._cache: dict[bytes, float] = {}
         self._reasons = bytearray()
         self._decisions: dict[int, Floats] = {}
@@ -80,11 +82,20 @@ class Queries:
         if len(new) > self.remaining:
             raise BudgetSpentError(f"{len(new)} new masks, with {self.remaining} calls left")
         for block in row_blocks(len(new), self.n):
-            rows = new[block]
-            values = self._send(masks[rows], reason)
-            self._cache.update(zip((keys[row] for row in rows), values.tolist(), strict=True))
-            self._reasons.extend(bytes([reason]) * len(rows))
+            rough = self._fitting and self._can_be_rough and reason != Reason.CHECK
+            self._send(masks[new[block]], bytes([reason]) * len(new[block]), rough)
         return np.fromiter(map(self._cache.__getitem__, keys), float, len(keys))
+
+    def at_once(self, parts: Iterable[tuple[Masks, Reason]]) -> None:
+        """Ask for all these masks in one batch, however large. The budget must allow it."""
+        blocks, reasons = zip(*parts, strict=True)
+        masks = np.concatenate(blocks)
+        if new := self._new_rows(_keys(masks)):
+            self._send(
+                masks[new],
+                np.array(reasons, np.uint8).repeat(list(map(len, blocks)))[new].tobytes(),
+                rough=False,
+            )
 
     def some_of(self, masks: Masks, reason: Reason, count: int | None = None) -> tuple[Masks, Floats]:
         """Ask for the first `count` unseen masks, or as many as the budget allows."""
@@ -100,6 +111,14 @@ class Queries:
         """f once more on masks asked before. This uses up budget, and leaves the first values in place."""
         self.budget -= len(masks)
         return checked_values(self._f.ask(masks.copy(), again=True, progress=self._progress)[0], masks)
+
+    def make_precise(self) -> None:
+        """Replace the values that may have been rough. An oracle pays again only for those that were."""
+        if self._can_be_rough and len(self):
+            masks = self.calls().masks
+            self._cache.update(
+                zip(_keys(masks), checked_values(self._f.ask(masks)[0], masks).tolist(), strict=True)
+            )
 
     def unseen(self, masks: Masks) -> Masks:
         """The masks that f has not been given, each once, in their order."""
@@ -120,9 +139,7 @@ class Queries:
             self.noise,
         )
 
-    def _send(self, masks: Masks, reason: Reason) -> Floats:
-        # Calls that may yet be part of a whole table are never rough.
-        rough = self._fitting and reason != Reason.CHECK and self.n > TABLE_FEATURES
+    def _send(self, masks: Masks, reasons: bytes, rough: bool) -> None:
         reply, states = self._f.ask(masks.copy(), insides=self._fitting, rough=rough, progress=self._progress)
         values = checked_values(reply, masks)
         for name, array in states.items():
@@ -131,10 +148,15 @@ class Queries:
                 self._states[name] = new.after(self._states.get(name))
         if "decisions" in states:
             self._decisions[len(self)] = np.asarray(states["decisions"], float)
-        return values
+        self._cache.update(zip(_keys(masks), values.tolist(), strict=True))
+        self._reasons.extend(reasons)
 
     def _new_rows(self, keys: list[bytes]) -> list[int]:
-        return list({key: row for row, key in enumerate(keys) if key not in self._cache}.values())
+        first: dict[bytes, int] = {}
+        for row, key in enumerate(keys):
+            if key not in self._cache:
+                first.setdefault(key, row)
+        return list(first.values())
 
 
 def _keys(masks: Masks) -> list[bytes]:

@@ -43,6 +43,18 @@ def typical_masks(n: int, count: int, weighting: str, rng: np.random.Generator) 
     return np.stack([half, ~half], axis=1).reshape(-1, n)[:count]
 
 
+def shapley_kernel(n: int) -> Floats:
+    """How much the masks of each size, together, count toward the Shapley values."""
+    size = np.arange(n + 1)
+    mass = 1 / np.maximum(size * (n - size), max(n - 1, 1))
+    return np.asarray(mass / mass.sum())
+
+
+def edge_masks(n: int, count: int, rng: np.random.Generator) -> Masks:
+    """Masks drawn by Shapley's kernel, most of which keep or hide only a few features."""
+    return sized_masks(n, rng.choice(n + 1, count, p=shapley_kernel(n)), rng)
+
+
 def distinct_rows(masks: Masks) -> Indices:
     """The first row of each distinct mask, in order."""
     return np.sort(np.unique(as_keys(np.packbits(masks, axis=1)), return_index=True)[1])

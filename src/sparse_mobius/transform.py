@@ -16,7 +16,7 @@ from sparse_mobius.request import Request, Weighting
 from sparse_mobius.sampling import distinct_rows
 from sparse_mobius.solvers.dense import table_spectrum
 from sparse_mobius.spectrum import Spectrum
-lazy from sparse_mobius.solvers.bayes import fit_calls
+lazy from sparse_mobius.solvers.bayes.solver import fit_calls
 
 MAX_FEATURES = 100_000
 

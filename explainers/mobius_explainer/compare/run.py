@@ -44,7 +44,7 @@ def comparing(
     with ExitStack() as stack:
         stack.enter_context(attempt.paying())
         if 1 << attempt.f.n > budget:
-            import_module("sparse_mobius.solvers.bayes")  # like shap's, this import is not timed
+            import_module("sparse_mobius.solvers.bayes.solver")  # like shap's, this import is not timed
 
         def own(name: str) -> Attempt:
             """No method finds another's calls already paid for, but for the two ends."""

@@ -92,7 +92,7 @@ def test_when_time_runs_out_the_gap_covers_the_optimum():
 @pytest.mark.parametrize("budget", [40, None])
 def test_valuations_that_are_not_learned_say_so(budget, monkeypatch):
     monkeypatch.setattr("sparse_mobius.solvers.adaptive.hunt.PATIENT_TERMS", 64)
-    monkeypatch.setattr("sparse_mobius.solvers.conclusion.BAYES_FEATURES", 0)
+    monkeypatch.setattr("sparse_mobius.driver.FALLBACK_FEATURES", 0)
     valuations = [lambda masks: np.sqrt(masks.sum(1) + masks @ np.arange(24) / 1e4)] * 2
     allocation = allocate(valuations, 24, time_limit=1, budget=budget)
     assert_consistent(allocation, valuations, 24)

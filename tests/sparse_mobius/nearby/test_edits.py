@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from sparse_mobius.calls import Reason
 
+from sparse_mobius.calls import Reason
 from sparse_mobius.nearby.edits import flip, sufficient
 from sparse_mobius.nearby.search import explore
 from sparse_mobius.queries import Queries

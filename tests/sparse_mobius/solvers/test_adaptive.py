@@ -168,7 +168,7 @@ def test_a_dense_f_keeps_to_the_budget_with_a_true_r2(budget):
 
 @pytest.fixture
 def no_refit(monkeypatch):
-    monkeypatch.setattr("sparse_mobius.solvers.conclusion.BAYES_FEATURES", 0)
+    monkeypatch.setattr("sparse_mobius.driver.FALLBACK_FEATURES", 0)
 
 
 @pytest.mark.usefixtures("no_refit")

@@ -3,13 +3,13 @@ import pytest
 
 import sparse_mobius as sm
 from planted import random_terms, set_function
-from sparse_mobius.solvers import bayes
+from sparse_mobius import driver
 
 
 @pytest.fixture(autouse=True)
 def quick_refit(monkeypatch):
-    """The Gaussian process takes seconds, and test_conclusion.py covers it."""
-    monkeypatch.setattr(bayes, "fit_calls", lambda masks, values, _: sm.Spectrum({}, masks.shape[1]))
+    """The Gaussian process takes seconds, and test_honesty.py covers it."""
+    monkeypatch.setattr(driver, "FALLBACK_FEATURES", 0)
 
 
 def uniform_terms(n, count, rng):
@@ -31,6 +31,30 @@ def test_uniform_terms_within_2kn_calls(n):
 @pytest.mark.parametrize("hints", [{"sparsity": 1000, "max_order": 4}, {"max_order": 4}, {}])
 def test_a_thousand_low_order_terms(hints):
     recover(random_terms(100, 1000, 4, np.random.default_rng(0)), 100, budget=47_000, **hints)
+
+
+@pytest.mark.parametrize(("n", "count", "order"), [(100, 1000, 4), (100, 100, 4), (50, 20, 3), (30, 12, 2)])
+@pytest.mark.parametrize("seed", range(3))
+def test_both_hints_fix_every_mask_in_advance(n, count, order, seed):
+    def batches(terms):
+        sent = []
+        recovery = sm.transform(
+            lambda m: sent.append(m) or set_function(terms)(m),
+            n,
+            "smt",
+            sparsity=count,
+            max_order=order,
+            seed=seed,
+        )
+        assert recovery.exact
+        assert dict(recovery.spectrum) == pytest.approx(terms)
+        return sent
+
+    first, other = (
+        batches(random_terms(n, count, order, np.random.default_rng([seed, i]))) for i in range(2)
+    )
+    assert len(first) == 1
+    assert np.array_equal(first[0], other[0])
 
 
 @pytest.mark.parametrize("max_order", [None, 1, 2, 40, 1000])
@@ -88,7 +112,8 @@ def test_the_budget_holds_and_exact_is_never_wrong(seed):
 
     hints = {"max_order": rng.choice([None, 1, 3]), "sparsity": rng.choice([None, 2, 500])}
     recovery = sm.transform(f, n, "smt", budget, seed=seed, **hints)
-    assert len(set(given)) == len(given) == recovery.queries <= budget
+    assert len(set(given)) == recovery.queries <= budget
+    assert len(given) <= min(recovery.queries + 2, budget + 2 * (budget <= 2 + 2**n <= budget + 2))
     assert np.isfinite(recovery.r2)
     if recovery.exact:
         assert dict(recovery.spectrum) == pytest.approx(terms)

@@ -3,17 +3,18 @@
 import torch
 from torch import Tensor
 
-COMPONENTS = 6
+from sparse_mobius.solvers.bayes import constants
 
 
 def log_odds(logits: Tensor) -> Tensor:
     return logits[:, 0] - logits[:, 1:].logsumexp(1)
 
 
-def components(logits: Tensor, count: int = COMPONENTS) -> Tensor:
-    """(calls, at most `count`): the main ways in which the likely rivals vary among themselves."""
+def components(logits: Tensor) -> Tensor:
+    """(calls, a few): the main ways in which the likely rivals vary among themselves."""
     chance = logits[:, 1:].softmax(1).mean(0)
     rivals = logits[:, 1:] - logits[:, 1:].mean(0)
     contrasts = (rivals - (rivals @ chance)[:, None]) * chance.sqrt()
     left, sizes, _ = torch.linalg.svd(contrasts, full_matrices=False)
-    return (left * sizes)[:, : min(count, int((sizes > 0.05 * sizes[0]).sum()))]  # type: ignore[no-any-return]
+    count = min(constants.LOGIT_COMPONENTS, int((sizes > constants.LEAST_COMPONENT * sizes[0]).sum()))
+    return (left * sizes)[:, :count]  # type: ignore[no-any-return]

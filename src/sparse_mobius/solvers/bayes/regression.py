@@ -10,12 +10,9 @@ from torch import Tensor
 
 from sparse_mobius.arrays import Floats, Masks, Term
 from sparse_mobius.sampling import log_ways
+from sparse_mobius.solvers.bayes import constants
 from sparse_mobius.solvers.bayes.tensors import as_floats, as_tensor, block_slices
 from sparse_mobius.terms import TermTable
-
-PARENTS = 192
-SIGNIFICANCE = 2.8
-RIDGE = 1e-4
 
 
 class Regression:
@@ -29,7 +26,9 @@ class Regression:
         counts = np.bincount(np.r_[sizes, n - sizes], minlength=n + 1)
         weights = mass[sizes] / counts[sizes]
         # Among the sizes whose masks are all here, no match is by chance.
-        self._chance = as_tensor(np.maximum(1 - counts * np.exp(-log_ways(n)), 0.02)[sizes], device)
+        self._chance = as_tensor(
+            np.maximum(1 - counts * np.exp(-log_ways(n)), constants.LEAST_CHANCE)[sizes], device
+        )
         shares = as_tensor(weights / weights.sum(), device)
         self._halves = [_Half(masks, as_tensor(part, device), shares) for part in _even_and_odd(labels)]
         self.add([(), *((i,) for i in range(n))])
@@ -47,13 +46,22 @@ class Regression:
         parents: list[Term] = []
         matches = []
         for source, (half, other) in enumerate([self._halves, self._halves[::-1]]):
-            pull = other.residual(coefficients[1 - source]) * other.weights
-            rows = coefficients[source].abs().topk(min(PARENTS, len(half.terms))).indices
-            match = _products(half.columns[rows], signs, pull).abs()
-            matches.append(match * (match > SIGNIFICANCE * max(float(pull**2 @ self._chance) ** 0.5, RIDGE)))
+            weighted = other.residual(coefficients[1 - source]) * other.weights
+            rows = coefficients[source].abs().topk(min(constants.PARENTS, len(half.terms))).indices
+            match = _products(half.columns[rows], signs, weighted).abs()
+            matches.append(
+                match
+                * (
+                    match
+                    > constants.PARITY_SIGNIFICANCE
+                    * max(float(weighted**2 @ self._chance) ** 0.5, constants.PARITY_PENALTY)
+                )
+            )
             parents += [half.terms[row] for row in rows.tolist()]
         match = torch.cat(matches).flatten()
-        ranked = match.topk(min(int(match.count_nonzero()), 6 * count)).indices.tolist()
+        ranked = match.topk(
+            min(int(match.count_nonzero()), constants.CANDIDATES_A_TERM * count)
+        ).indices.tolist()
         known = {term for half in self._halves for term in half.terms}
         toggled = dict.fromkeys(tuple(sorted({*parents[i // self._n]} ^ {i % self._n})) for i in ranked)
         return [term for term in toggled if term not in known and len(term) <= max_order][:count]
@@ -90,7 +98,7 @@ class _Half:
         products = _products(self.columns, new, self.weights).double()
         across = torch.linalg.solve_triangular(self._factor, products[:old], upper=False)
         rest = products[old:] - across.T @ across
-        rest.diagonal().add_(RIDGE)
+        rest.diagonal().add_(constants.PARITY_PENALTY)
         self._factor = torch.block_diag(self._factor, torch.linalg.cholesky(rest))
         self._factor[old:, :old] = across.T
         moments = _products(new, self._labels[None], self.weights)[:, 0]
@@ -101,8 +109,8 @@ class _Half:
         sides = torch.stack([self._moments, torch.ones_like(self._moments)], 1)
         sides = torch.linalg.solve_triangular(self._factor, sides, upper=False)
         solved: Tensor = torch.linalg.solve_triangular(self._factor.T, sides, upper=True)
-        free, pull = solved.unbind(1)
-        return free if total is None else free + pull * (total - free.sum()) / pull.sum()
+        free, direction = solved.unbind(1)
+        return free if total is None else free + direction * (total - free.sum()) / direction.sum()
 
     def residual(self, coefficients: Tensor) -> Tensor:
         fitted = [coefficients.float() @ self.columns[:, block].float() for block in _blocks(self.columns)]

@@ -8,13 +8,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from sparse_mobius.solvers.bayes import constants
 from sparse_mobius.solvers.bayes.tensors import as_tensor
 
 Parameters = Mapping[str, Tensor]
-
-RATE = 0.15
-MOMENTUM, MEMORY = 0.8, 0.95
-TEMPERATURE = 0.6
 
 
 @dataclass(frozen=True)
@@ -64,13 +61,18 @@ class Sampler:
             slope += self._position.grad.nan_to_num(0, 0, 0)
         slope *= self._unit
         self.steps += 1
-        self._velocity.lerp_(slope, 1 - MOMENTUM)
-        self._power.lerp_(slope**2, 1 - MEMORY)
-        scale = (self._power / (1 - MEMORY**self.steps)).sqrt()
-        drift = RATE * self._velocity / (1 - MOMENTUM**self.steps) / (scale + 1e-8)
+        self._velocity.lerp_(slope, 1 - constants.MOMENTUM)
+        self._power.lerp_(slope**2, 1 - constants.MEMORY)
+        scale = (self._power / (1 - constants.MEMORY**self.steps)).sqrt()
+        drift = (
+            constants.LEARNING_RATE * self._velocity / (1 - constants.MOMENTUM**self.steps) / (scale + 1e-8)
+        )
         noise = as_tensor(self._rng.standard_normal(len(position)), position.device) * self._sampled
         self._position = position + self._unit * (
-            TEMPERATURE * (2 * RATE / (scale + 0.3)).sqrt() * noise - drift
+            constants.TEMPERATURE
+            * (2 * constants.LEARNING_RATE / (scale + constants.LEAST_GRADIENT)).sqrt()
+            * noise
+            - drift
         )
         self._total, self._visited = self._total + self._position, self._visited + 1
 

@@ -1,57 +1,73 @@
 """Look for a few terms that fit the calls with no residual, as they do when f is truly sparse."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from sparse_mobius.arrays import Floats, Masks, Term
 from sparse_mobius.scores import rounding
+from sparse_mobius.solvers.bayes import constants
 from sparse_mobius.solvers.bayes.tensors import own_modes
 from sparse_mobius.terms import TermTable
-
-MOST_CALLS, MOST_TERMS = 3072, 1200
-CHECK_EVERY = 8
-"""One call in this many is kept out of the search, to tell whether it is getting anywhere."""
-PASSES, PATIENCE = 40, 3
-SIGNIFICANCE = 2.5
 
 
 @own_modes()
 def exact_terms(masks: Masks, values: Floats, max_order: int | None) -> dict[Term, float] | None:
-    """Grow terms a feature at a time, refit, and drop those that do not matter. None if that fails."""
+    error = rounding(values)
+    fits = _fits(masks, values, max_order, constants.SEARCH_SIGNIFICANCE)
+    return next((terms for terms, misfit in fits if np.abs(misfit).max() <= error), None)
+
+
+@own_modes()
+def significant_terms(masks: Masks, values: Floats, max_order: int | None) -> dict[Term, float]:
+    """Those that stand out from noise, allowing for the n² or so that were tried."""
+    threshold = np.sqrt(2 * np.log(masks.shape[1] ** 2 / constants.NOISY_FALSE_TERMS))
+    terms = [*_fits(masks, values, max_order, threshold)][-1][0]
+    significance = _fit(masks, torch.from_numpy(values), [*terms])[1].tolist()
+    kept = [term for term, t in zip(terms, significance, strict=True) if t > threshold or not term]
+    return dict(zip(kept, _fit(masks, torch.from_numpy(values), kept)[0].tolist(), strict=True))
+
+
+def _fits(
+    masks: Masks, values: Floats, max_order: int | None, threshold: float
+) -> Iterator[tuple[dict[Term, float], Floats]]:
+    """Grow terms a feature at a time, refit, and drop those that do not matter, for as long as that helps."""
     n, error = masks.shape[1], rounding(values)
     if np.ptp(values) <= error:
-        return {(): float(values[0])}
+        yield {(): float(values[0])}, values - values[0]
+        return
     place = np.arange(len(masks))
-    used = (place % CHECK_EVERY != CHECK_EVERY - 1) & (place < MOST_CALLS)
+    used = (place % constants.SEARCH_CHECK_EVERY != constants.SEARCH_CHECK_EVERY - 1) & (
+        place < constants.SEARCH_CALLS
+    )
     fitted, targets = masks[used], torch.from_numpy(values[used] / values.std())
-    most = min(int(0.75 * len(fitted)), MOST_TERMS)
+    most = min(int(constants.SEARCH_TERMS_A_CALL * len(fitted)), constants.SEARCH_TERMS)
     singles = [(i,) for i in range(n)]
     terms: list[Term] = [(), *(singles if n < most else [])]
     best, waited = np.inf, 0
-    for _ in range(PASSES):
+    for _ in range(constants.SEARCH_PASSES):
         coefficients, significance, residual = _fit(fitted, targets, terms)
         if residual.abs().max() * values.std() <= error:
             sizes = coefficients.abs().numpy() * values.std()
             terms = [term for term, size in zip(terms, sizes, strict=True) if size > 4 * error]
         else:
             # Single features stay: many small ones would each be dropped, and hide the rest as noise.
-            keeps = significance > SIGNIFICANCE
+            keeps = significance > threshold
             terms = [
                 t for t, keep in zip(terms, keeps.tolist(), strict=True) if keep or len(t) <= (2 * n < most)
             ]
         coefficients, _, residual = _fit(fitted, targets, terms)
         found = coefficients.numpy() * values.std()
         misfit = values - TermTable(terms, n).total(masks, found)
-        if np.abs(misfit).max() <= error:
-            return dict(zip(terms, found.tolist(), strict=True))
+        yield dict(zip(terms, found.tolist(), strict=True)), misfit
         score = np.mean(misfit[~used] ** 2) if not used.all() else 0
-        best, waited = min(best, score), 0 if score < 0.8 * best else waited + 1
-        room = min(most - len(terms), max(12, len(terms) // 2))
-        if waited >= PATIENCE or room <= 0:
-            return None
+        best, waited = min(best, score), 0 if score < constants.SEARCH_PROGRESS * best else waited + 1
+        room = min(most - len(terms), max(constants.SEARCH_LEAST_GROWTH, len(terms) // 2))
+        if waited >= constants.SEARCH_PATIENCE or room <= 0:
+            return
         terms += _promising(fitted, residual, terms, singles, max_order or n, room)
-    return None
 
 
 def _columns(masks: Masks, terms: list[Term]) -> Tensor:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sparse_mobius.arrays import Floats, Masks
+from sparse_mobius.linear import ridge
 
 
 def check_device(device: str) -> None:
@@ -29,12 +30,17 @@ def check_range(values: Floats) -> None:
 
 
 def as_tensor(array: ArrayLike, device: torch.device | str) -> Tensor:
-    return torch.from_numpy(np.array(array, np.float32)).to(device)
+    return torch.from_numpy(np.array(array, np.float32, order="C")).to(device)
 
 
 def as_signs(masks: Masks, device: torch.device | str) -> Tensor:
-    """+1 where a feature is kept and -1 where it is hidden."""
-    return as_tensor(masks, device).mul_(2).sub_(1)
+    """A column for each mask: +1 where a feature is kept and -1 where it is hidden."""
+    return as_tensor(masks.T, device).mul_(2).sub_(1)
+
+
+def ridge_operator(design: Tensor, penalty: float) -> Tensor:
+    """The matrix that takes targets to their ridge coefficients."""
+    return ridge(design, torch.eye(len(design), dtype=design.dtype, device=design.device), penalty)
 
 
 def as_floats(tensor: Tensor) -> Floats:

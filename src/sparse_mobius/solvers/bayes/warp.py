@@ -9,12 +9,10 @@ from math import pi, sqrt
 import torch
 from torch import Tensor
 
+from sparse_mobius.solvers.bayes import constants
 from sparse_mobius.solvers.bayes.sampler import Parameters, Prior
 
-PIECES = 16
-SMOOTHNESS = 10.0
-
-PRIORS = {"warp": Prior([0.0] * PIECES, 0.5)}
+PRIORS = {"warp": Prior([0.0] * constants.WARP_PIECES, constants.WARP_DEVIATION)}
 
 
 @dataclass(frozen=True)
@@ -39,15 +37,20 @@ class Warper:
     """Warps one set of values, for any setting of the parameters."""
 
     def __init__(self, values: Tensor) -> None:
+        pieces = constants.WARP_PIECES
         low, span = values.min(), (values.max() - values.min()).clamp(min=1e-6)
-        steps = torch.arange(PIECES + 1, device=values.device, dtype=values.dtype)
-        self._knots, place = low + span * steps / PIECES, (values - low) / span * PIECES
+        steps = torch.arange(pieces + 1, device=values.device, dtype=values.dtype)
+        self._knots, place = low + span * steps / pieces, (values - low) / span * pieces
         self._ramps = (place[:, None] - steps[:-1]).clamp(0, 1)
-        self._piece = place.long().clamp(max=PIECES - 1)
-        crowding = torch.bincount(self._piece, minlength=PIECES)
+        self._piece = place.long().clamp(max=pieces - 1)
+        crowding = torch.bincount(self._piece, minlength=pieces)
         # Values that pile up at an end are saturated: start from a warp that is steep at both.
-        saturates = crowding[[0, -1]].max() > len(values) / PIECES
-        self._shape = -0.7 * torch.log(1 - 0.9 * ((2 * steps[:-1] + 1) / PIECES - 1) ** 2) * saturates
+        saturates = crowding[[0, -1]].max() > len(values) / pieces
+        self._shape = (
+            -constants.SATURATED_STEEPNESS
+            * torch.log(1 - constants.SATURATED_EDGE * ((2 * steps[:-1] + 1) / pieces - 1) ** 2)
+            * saturates
+        )
 
     def __call__(self, v: Parameters) -> tuple[Tensor, Warp]:
         """The latents, with mean 0 and variance 1, and the map that gave them."""
@@ -57,8 +60,9 @@ class Warper:
         knots = torch.cat([rise.new_zeros(1), rise.cumsum(0)])
         return (warped - centre) / spread, Warp(self._knots, (knots - centre) / spread)
 
-    def cost(self, v: Parameters, warp: Warp, rows: Tensor) -> Tensor:
+    def cost(self, v: Parameters, warp: Warp, rows: Tensor | slice) -> Tensor:
         """What the warp adds to the negative log posterior: its Jacobian on these rows, and its roughness."""
         return (
-            SMOOTHNESS * v["warp"].diff().square().sum() - warp.latents.diff().log()[self._piece[rows]].sum()
+            constants.WARP_SMOOTHNESS * v["warp"].diff().square().sum()
+            - warp.latents.diff().log()[self._piece[rows]].sum()
         )

@@ -1,6 +1,7 @@
 """The sparse Möbius transform: hash the terms into bins, identify the singletons by group tests, and peel.
 
-Groups are added one at a time, each sized for the terms that are left, until every bin is a zeroton.
+Given the number of terms and their order, the groups are fixed in advance. Otherwise, or if those do not
+suffice, groups are added one at a time, each sized for the terms that are left, until all bins are zerotons.
 """
 
 import numpy as np
@@ -9,7 +10,7 @@ from sparse_mobius.arrays import Floats, Term
 from sparse_mobius.queries import Queries
 from sparse_mobius.request import Request
 from sparse_mobius.solvers import Proposal
-from sparse_mobius.solvers.smt.hashing import Group, noise_gain
+from sparse_mobius.solvers.smt.hashing import Group, bin_tolerance, noise_gain
 from sparse_mobius.solvers.smt.noisy import above_noise, call_noise, peel_noisy
 from sparse_mobius.solvers.smt.peeling import Peeler
 from sparse_mobius.solvers.smt.planning import MAX_BITS, Planner
@@ -29,9 +30,15 @@ WASTED_CALLS, WASTED_CALLS_A_TERM = 100_000, 50
 """How many calls wasted groups may take: this many, or more for an f with many terms."""
 
 
-def propose(queries: Queries, request: Request) -> Search:
-    planner, peeler = Planner(queries, request), Peeler()
-    left = planner.survey.unexplained({})
+def propose(queries: Queries, request: Request, fixed: list[Group]) -> Search:
+    peeler, tolerance = Peeler(), 0.0
+    for each in fixed:
+        tolerance = max(tolerance, bin_tolerance(each.measure(queries)))
+        peeler.add(each)
+    if fixed and peeler.peel(tolerance, request.max_order or queries.n):
+        yield Proposal(peeler.terms)
+    planner = Planner(queries, request)
+    left = planner.survey.unexplained(peeler.terms)
     progress = _Progress(left, request.sparsity or 0, MAX_NOISY_GROUPS if planner.noise else MAX_GROUPS)
     # Calls in a group agree with the terms once its bins are empty. Only the others need a look.
     since = len(queries)

@@ -40,6 +40,11 @@ class Group:
             rows = np.concatenate([above, np.zeros((1, above.shape[1]), bool), self.tests[:, block]])
             self.columns += as_numbers(rows.T)
 
+    def masks(self) -> Masks:
+        """All that `measure` asks about."""
+        tests = np.concatenate([np.zeros((1, self.n), bool), self.tests])
+        return np.asarray(~tests[:, None] & _kept(self.hashes)).reshape(-1, self.n)
+
     def measure(self, queries: Queries) -> Floats:
         """Fill the bins from f, and return the calls' values."""
         values = subsample(queries, self.hashes, self.tests)

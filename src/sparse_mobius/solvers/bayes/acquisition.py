@@ -1,33 +1,31 @@
-"""Choose the masks whose values would teach the process most."""
+"""The acquisition function: which masks would teach the process most."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_mobius.arrays import Masks
+from sparse_mobius.arrays import Indices
 from sparse_mobius.sampling import log_ways
-from sparse_mobius.solvers.bayes.kernel import Points
+from sparse_mobius.solvers.bayes import constants
+from sparse_mobius.solvers.bayes.kernels import Points
 from sparse_mobius.solvers.bayes.posterior import Posterior
-from sparse_mobius.solvers.bayes.tensors import as_signs, as_tensor, own_modes
-
-POOL = 2048
-SATURATION_NOISE = 0.05
+from sparse_mobius.solvers.bayes.tensors import as_tensor, own_modes
 
 
 @own_modes()
-def most_telling(posterior: Posterior, pool: Masks, count: int, weighting: str, device: str) -> Masks:
+def choose_masks(posterior: Posterior, pool: Points, count: int, weighting: str) -> Indices:
     """Greedily, the masks of the pool that most reduce the variance of what the weighting aims at."""
-    signs = as_signs(pool, device)
-    belief = posterior.believe(Points(signs))
-    covariance = posterior.kernel.between(belief.embedding, belief.embedding)
+    signs, belief = pool.signs, posterior.believe(pool)
+    covariance = posterior.kernel.matrix(belief.embedding, belief.embedding)
     covariance.addmm_(belief.whitened.T, belief.whitened, alpha=-1)
-    slopes = posterior.warp.expect(belief.mean, belief.variance + belief.embedding.noise)[1]
+    slopes = posterior.warp.expect(belief.mean, belief.variance + belief.noise_variance)[1]
     slopes /= slopes.square().mean().sqrt()
-    # Where f is saturated, a call says little of the latent value.
-    noise = belief.embedding.noise + SATURATION_NOISE * belief.variance.mean() / (slopes.square() + 0.02)
+    noise = belief.noise_variance + constants.SATURATION_NOISE * belief.variance.mean() / (
+        slopes.square() + constants.LEAST_SQUARED_SLOPE
+    )
     variance = covariance.diagonal().clone()
     shapley = weighting == "shapley"
-    aim = _ShapleyValues(covariance, slopes, signs) if shapley else _Values(covariance, slopes)
+    aim = _ShapleyValues(covariance, slopes, signs.T) if shapley else _Values(covariance, slopes)
 
     updates = covariance.new_zeros(min(count, len(pool)), len(pool))
     taken = torch.zeros_like(variance, dtype=torch.bool)
@@ -38,7 +36,7 @@ def most_telling(posterior: Posterior, pool: Masks, count: int, weighting: str, 
         aim.learn(update, earlier)
         variance -= update.square()
         updates[step], taken[best] = update, True
-    return pool[np.flatnonzero(taken.cpu().numpy())]
+    return np.flatnonzero(taken.cpu().numpy())
 
 
 class _Values:
@@ -65,7 +63,9 @@ class _ShapleyValues:
         lean = signs.mean(1, keepdim=True)
         n, sizes = signs.shape[1], (signs > 0).sum(1)
         # A size with few masks is in the pool whole. Elsewhere a mask stands in for many others.
-        draws = as_tensor(POOL / (n - 1) * np.exp(-log_ways(n)), signs.device)[sizes].clamp(min=1e-6)
+        draws = as_tensor(constants.POOL / (n - 1) * np.exp(-log_ways(n)), signs.device)[sizes].clamp(
+            min=1e-6
+        )
         self._standing_in = torch.exp(-draws)
         self._weights = ((signs - lean) / (1 - lean.square())).T * slopes * draws / -torch.expm1(-draws)
         self._covariance = self._weights @ covariance

@@ -20,21 +20,14 @@ from sparse_mobius.sampling import (
     probe_masks,
     random_masks,
     row_numbers,
+    shapley_kernel,
     sized_masks,
 )
-from sparse_mobius.solvers.bayes.ends import tamed
-from sparse_mobius.solvers.bayes.process import Process
+from sparse_mobius.solvers.bayes import constants
+from sparse_mobius.solvers.bayes.process import Process, clip_ends
 from sparse_mobius.solvers.bayes.regression import Regression
 from sparse_mobius.solvers.bayes.tensors import own_modes
 from sparse_mobius.spectrum import Spectrum
-
-MAX_ORDER = 6
-TERMS = (400, 3000)
-PAIRS_A_TERM, MOST_PAIRS = 12, 28_000
-GROWTH = (0.15, 0.4, 0.7, 1.0)
-"""The share of the interactions that each pass has found by its end."""
-PROBE_SHARE, PROBE_WEIGHT = 0.06, 0.02
-"""Under the uniform weighting, masks of all sizes keep the terms sane where users try things."""
 
 
 def distil(
@@ -42,23 +35,27 @@ def distil(
     calls: Calls,
     steps: int,
     request: Request,
-    device: str,
     rng: np.random.Generator,
     checks: Masks,
 ) -> tuple[Spectrum, Floats]:
-    """Terms that follow the process after some more steps, and what they miss of it on the masks `checks`.
+    """Terms that follow the process after some more steps, and its predictions for the masks `checks`.
 
     Real calls stand in place of the process. The terms pass through those that keep nothing or everything.
     """
     n = calls.n
     # More calls, more telling ones and longer inputs leave more to find, and more time to find it in.
-    interactions = int(np.clip(len(calls) * (2 + n / 15) * (2 if calls.units else 1), *TERMS))
-    excess = calls.values - tamed(calls).values
+    a_call = (constants.TERMS_A_CALL + n / constants.FEATURES_A_FURTHER_TERM) * (2 if calls.units else 1)
+    interactions = int(np.clip(len(calls) * a_call, *constants.TERMS))
+    if request.budget == "auto":
+        interactions = min(interactions, constants.PICTURE_TERMS + constants.PICTURE_TERMS_A_FEATURE * n)
+    excess = calls.values - clip_ends(calls).values
     # An outlying whole input gets a term of its own. An outlying empty one needs all the terms there are.
     whole = excess * calls.masks.all(1) * (not request.max_order)
     if (excess != whole).any():
-        interactions = TERMS[1]
-    free = _free_masks(n, min(PAIRS_A_TERM * (interactions + n), MOST_PAIRS), request.weighting, rng)
+        interactions = constants.TERMS[1]
+    free = _free_masks(
+        n, int(np.clip(constants.PAIRS_A_TERM * (interactions + n), *constants.PAIRS)), request.weighting, rng
+    )
     pool = np.concatenate([end_masks(n)[1:], calls.masks, free])
     pool = pool == pool[:, :1]  # of a mask and its complement, the one that keeps the first feature
     pool = pool[distinct_rows(pool)]
@@ -73,10 +70,10 @@ def distil(
 
     centre, spread = labels.mean(), labels.std() or 1.0
     anchored = bool(repeats[0] or repeats[len(pool)])
-    parities = _parities(pool, (labels - centre) / spread, anchored, interactions, request, device)
+    parities = _parities(pool, (labels - centre) / spread, anchored, interactions, request, process.device)
     terms = [(term, spread * value) for term, value in _expand(parities).items()]
     spectrum = Spectrum([((), centre), *terms, (range(n), whole.sum() / max(int(repeats[0]), 1))], n)
-    return spectrum, predicted[len(masks) :] - spectrum(checks)
+    return spectrum, predicted[len(masks) :]
 
 
 @own_modes()
@@ -86,15 +83,17 @@ def _parities(
     """The first mask keeps everything."""
     n = pool.shape[1]
     fit = Regression(pool, labels, _mass(n, request.weighting), device)
-    for share in GROWTH:
+    for share in constants.PASS_SHARES:
         room = 1 + n + int(share * interactions) - len(fit)
-        if not (new := fit.promising(room, min(request.max_order or MAX_ORDER, MAX_ORDER))):
+        if not (
+            new := fit.promising(room, min(request.max_order or constants.MAX_ORDER, constants.MAX_ORDER))
+        ):
             break
         fit.add(new)
     terms, residuals = fit.through(labels[:, 0] if anchored else None)
     if request.weighting == "shapley":
         # An additive fit under Shapley's kernel, through both ends, has the Shapley values of what it fits.
-        missed = Regression(pool, residuals, _shapley_kernel(n), device).through(np.zeros(2))[0]
+        missed = Regression(pool, residuals, shapley_kernel(n), device).through(np.zeros(2))[0]
         terms |= {term: terms[term] + value for term, value in missed.items()}
     return terms
 
@@ -102,7 +101,7 @@ def _parities(
 def _free_masks(n: int, count: int, weighting: Weighting, rng: np.random.Generator) -> Masks:
     if 1 << n <= 2 * count:
         return all_masks(n)
-    probes = probe_masks(n, int(PROBE_SHARE * count), rng)
+    probes = probe_masks(n, int(constants.PROBE_SHARE * count), rng)
     sized = sized_masks(n, rng.integers(n + 1, size=count // 2 if weighting == "shapley" else 0), rng)
     return np.concatenate([random_masks(n, count - len(probes) - len(sized), rng), sized, probes])
 
@@ -110,16 +109,12 @@ def _free_masks(n: int, count: int, weighting: Weighting, rng: np.random.Generat
 def _mass(n: int, weighting: Weighting) -> Floats:
     """How much each size of mask counts in the fit."""
     others = (
-        1 / (n + 1) + _shapley_kernel(n) / 2 if weighting == "shapley" else PROBE_WEIGHT * _shapley_kernel(n)
+        1 / (n + 1) + shapley_kernel(n) / 2
+        if weighting == "shapley"
+        else constants.PROBE_WEIGHT * shapley_kernel(n)
     )
     mass: Floats = np.exp(log_ways(n) - n * log(2)) + others
     return mass
-
-
-def _shapley_kernel(n: int) -> Floats:
-    size = np.arange(n + 1)
-    mass = 1 / np.maximum(size * (n - size), max(n - 1, 1))
-    return np.asarray(mass / mass.sum())
 
 
 def _expand(parities: dict[Term, float]) -> dict[Term, float]:

@@ -1,0 +1,118 @@
+"""Every tuned number of the bayes solver. f is standardised, so variances are shares of its own."""
+
+from math import log
+
+# Limits
+MAX_FEATURES = 4096
+MAX_CALLS = 100_000
+CALLS_IN_POSTERIOR = 6144
+"""Past this many, the process is conditioned on a random share, and the rest only enter the distillation."""
+CALLS_A_STEP = 1024
+"""A gradient step costs the cube of its calls, so past this many each takes a random share."""
+
+# Which masks are asked for
+FIRST_ROUND, FIRST_ROUND_A_FEATURE = (24, 128), 2
+"""The random masks that come first: the least and the most, and how many for each feature."""
+ROUND_GROWTH = 1.5
+ACQUIRING_UP_TO = 1024
+"""Masks are chosen, not drawn, from the end of a full first round until that costs more than calls do."""
+POOL = 1536
+"""The free masks among which a round chooses."""
+EDGE_SHARE = 0.06
+"""Under the uniform weighting, the share of calls on which the Shapley values depend most."""
+SATURATION_NOISE, LEAST_SQUARED_SLOPE = 0.05, 0.02
+"""A call where the warp is flat says little of the latent value, so it counts as this much noisier."""
+
+# The covariance
+PARTNERS = {True: (12, 4), False: (4, 12)}
+"""A feature's neighbours and hubs, by whether positions are known. Without them, hubs matter more."""
+LOCAL_TERMS = 70
+"""Times the root of n: how many of the weightiest local terms are kept. The rest act as noise."""
+DISTANCE_POWER = 1.5
+"""A neighbour's affinity falls as this power of its distance."""
+MEAN_VARIANCE = 2.0
+SIZE_TREND_DEVIATION = 0.3
+AMPLITUDE_REACH = 2.0
+"""The log of the most that the amplitude can be."""
+JITTER = 1e-3
+
+# Normal priors on the hyperparameters, as (mean, deviation). Variances and length scales are logs.
+RELEVANCE_DEVIATION = 1.0
+PRIORS = {
+    "relevance_powers": ([1.7, 1.7, 0.6, 1.1], 0.5),
+    "gate": (0.4, 0.4),
+    "amplitude_slopes": ([0.0, 0.0], 0.15),
+    "variances": ([log(0.2), log(0.4)], 1.5),
+    "inverse_length_scale": (log(0.4), 1.5),
+    "noise_variance": (-4.0, 1.5),
+}
+AFFINITY_PRIORS = {True: ([-1.2, -4.5], 0.8), False: ([-2.0, -2.5], 0.8)}
+"""Of neighbours and of hubs, by whether positions are known."""
+POOLED_PRIORS = {
+    "variances": ([-3.5, -3.5], 1.0),
+    "noise_variance": (-2.7, 1.0),
+    "pooled_variances": ([-2.0, -0.6], 1.0),
+    "pooled_smooth": ([-1.1, -0.7], 0.7),
+}
+"""Where the units' pooled states are known, they explain most of f."""
+
+# The warp
+WARP_PIECES = 16
+WARP_DEVIATION, WARP_SMOOTHNESS = 0.5, 10.0
+"""The prior on each piece's log slope, and the penalty on its change from piece to piece."""
+SATURATED_STEEPNESS, SATURATED_EDGE = 0.7, 0.9
+"""The shape from which a warp starts where values pile up at an end."""
+
+# Sampling the hyperparameters
+LEARNING_RATE, MOMENTUM, MEMORY = 0.15, 0.8, 0.95
+TEMPERATURE, LEAST_GRADIENT = 0.6, 0.3
+BURN_IN, ROUND_STEPS, TEST_STEPS, LAST_STEPS, FIT_STEPS = 20, 10, 16, 28, 50
+POOLED_STEP_SHARE = 1 / 3
+"""With pooled states, few hyperparameters matter, and they start near their best."""
+FIRST_RELEVANCE_PENALTY, FIRST_RELEVANCE_FLOOR, FIRST_RELEVANCE_POWER = 0.4, 0.1, 0.35
+"""Relevance starts from a power of each feature's squared slope in a ridge regression."""
+
+# Logits
+LOGIT_COMPONENTS, LEAST_COMPONENT = 6, 0.05
+LOGIT_WEIGHT = 0.3
+"""How much each component of the rivals' logits counts toward the hyperparameters, beside f."""
+
+# Units
+UNIT_FEATURES = 40
+UNIT_LINEAR = (0.31, 1.0, 0.28, 1.25)
+UNIT_SMOOTH = (0.72, 0.9, 1.12, 1.0)
+"""For each kernel: the weight of a unit's first feature and the power of its relevance; then the total weight
+of the other features and the power of theirs."""
+UNIT_NOISE_VARIANCE = 0.07
+UNIT_RIDGE = (0.01, 0.2)
+"""The penalty for each call and for each feature."""
+UNIT_REFINING_CALLS_A_FEATURE = 4
+"""With more calls than this, the ridge regression's relevance is good enough."""
+UNIT_RELEVANCE_FLOOR = 0.1
+READOUT_PENALTY = 0.003
+LARGEST_SCORE = 30.0
+
+# Distillation
+MAX_ORDER = 6
+TERMS, TERMS_A_CALL, FEATURES_A_FURTHER_TERM = (400, 3000), 2, 15
+"""The least and most interactions. Each call brings two, and one more for every 15 features."""
+PICTURE_TERMS, PICTURE_TERMS_A_FEATURE = 500, 2
+"""Enough for the drawn model, which is all that an automatic budget is spent for."""
+PAIRS_A_TERM, PAIRS = 5, (2000, 16_000)
+"""The free masks that are labelled, each with its complement."""
+PASS_SHARES = (0.15, 0.4, 0.7, 1.0)
+"""The share of the interactions that each pass has found by its end."""
+PARENTS, CANDIDATES_A_TERM, PARITY_SIGNIFICANCE, PARITY_PENALTY = 192, 6, 2.8, 1e-4
+LEAST_CHANCE = 0.02
+PROBE_SHARE, PROBE_WEIGHT = 0.12, 0.02
+"""Under the uniform weighting, masks of all sizes keep the Shapley values and the ends' surroundings sane."""
+
+# The search for a few exact terms
+SEARCH_CALLS, SEARCH_TERMS, SEARCH_TERMS_A_CALL = 3072, 1200, 0.75
+SEARCH_CHECK_EVERY = 8
+"""One call in this many is kept out of the search, to tell whether it is getting anywhere."""
+SEARCH_PASSES, SEARCH_PATIENCE, SEARCH_PROGRESS = 40, 3, 0.8
+SEARCH_SIGNIFICANCE, SEARCH_LEAST_GROWTH = 2.5, 12
+NOISY_FALSE_TERMS = 0.05
+NOISY_MARGIN = 0.25
+"""A few terms stand for a noisy f if the process differs from them by less than this share of the noise."""
