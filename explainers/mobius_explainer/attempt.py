@@ -158,7 +158,7 @@ class Attempt:
         if not self.quiet and announcements(self.model, self.request, 1):
             print(*f.notes(), sep="\n", file=sys.stderr)  # they say what was used
         decisions = recovery.calls.decisions
-        predicted = [] if decisions is None else np.unique(decisions[np.isfinite(decisions[:, 0]), 0])
+        predicted = np.zeros(0) if decisions is None else np.unique(decisions[:, 0])
         return Explanation(
             layout=f.layout,
             recovery=recovery,
@@ -169,7 +169,7 @@ class Attempt:
             model=self.model.name,
             predicted_label=f.predicted_label,
             request=replace(request, against=None) if request.against else request,
-            labels={index: f.decision_labels[index] for index in map(int, predicted)},
+            labels={index: f.decision_labels[index] for index in map(int, predicted[np.isfinite(predicted)])},
             probability=f.probability,
             mirrored=f.mirrored,
             against=(self.request.against.name or "another model") if self.request.against else "",
@@ -236,7 +236,8 @@ def attach(
         )
         raise ValueError(f"to attach this explanation, {wanted}")
     layout, calls = explanation.layout, explanation.recovery.calls
-    x, features = image, layout
+    x = image
+    features: Any = layout
     if isinstance(layout, TextLayout):
         x = layout.texts if len(layout.texts) == 2 else layout.texts[0]
         features = explanation.request.features if layout.replacements else layout.spans

@@ -65,8 +65,9 @@ def decode(saved: object, source: str) -> tuple[dict[str, Any], Drawn | None]:
             raise ValueError(f"its version is {version!r:.20}")
         fields = _fields(_from_version_1(saved) if version == 1 else saved)
         drawn = None if saved.get("drawn") is None else Drawn.from_dict(saved["drawn"])
-        if drawn is not None and drawn.n != fields["recovery"].spectrum.n:
-            raise ValueError(f"its drawn model has {drawn.n} features")
+        n = fields["recovery"].spectrum.n
+        if drawn is not None and (drawn.n != n or not np.isfinite(drawn(np.ones((1, n), bool))).all()):
+            raise ValueError(f"its drawn model is not one of {n} features")
         return fields, drawn
     except KeyError as error:
         raise ValueError(f"{source} is damaged: {error} is missing") from error
@@ -81,7 +82,13 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
         "weighting": saved["weighting"],
         "method": saved["recovery"]["method"],
     }
-    unknown = {"probability": None, "labels": [], "mirrored": False, "against": "", "notes": []}
+    unknown: dict[str, Any] = {
+        "probability": None,
+        "labels": [],
+        "mirrored": False,
+        "against": "",
+        "notes": [],
+    }
     recovery = saved["recovery"] | {"weighting": saved["weighting"]}
     return saved | unknown | {"request": request, "recovery": recovery}
 
@@ -91,6 +98,8 @@ def _fields(saved: dict[str, Any]) -> dict[str, Any]:
     _plain("exact", saved["recovery"]["exact"], bool)
     if recovery.spectrum.n != len(layout.labels):
         raise ValueError(f"it has {len(layout.labels)} features, but terms for {recovery.spectrum.n}")
+    if not np.isfinite(recovery.calls.values).all():
+        raise ValueError("a call's value is not a number")
     probability = saved["probability"]
     return {
         **{name: _plain(name, saved[name], kind) for name, kind in PLAIN_FIELDS.items()},

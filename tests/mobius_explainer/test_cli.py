@@ -1,6 +1,7 @@
 import errno
 import io
 import os
+import re
 import subprocess
 import sys
 
@@ -39,7 +40,7 @@ def error_of(capsys, *argv):
 
 def test_the_demo(tmp_path, capsys):
     assert main(["text", "Her acting never fails to impress", "--out", "a/b"]) == 0
-    assert "+19.13      2  never × fails\n" in capsys.readouterr().out
+    assert re.search(r"^\+19.13 +never × fails \(", capsys.readouterr().out, re.MULTILINE)
     folder = tmp_path / "a" / "b"
     saved = Explanation.load(folder / "explanation.json")
     assert (saved.queries, saved.exact, saved.target) == (64, True, "POSITIVE")

@@ -10,8 +10,8 @@ from mobius_explainer.commands import options
 from mobius_explainer.commands.output import output_folder, save_figure, unfinished
 from mobius_explainer.datasets.sources import ACCEPTED
 from mobius_explainer.datasets.store import ERRORS, EXPLANATIONS, MANIFEST
-lazy from mobius_explainer.datasets.cluster import dask_executor
 from mobius_explainer.request import Request
+lazy from mobius_explainer.datasets.cluster import dask_executor
 lazy from mobius_explainer.datasets.rows import Rows
 lazy from mobius_explainer.datasets.run import Run
 
@@ -70,9 +70,8 @@ def run(args: Namespace) -> None:
         save_figure(findings.plot(args.max_display), folder / "findings.png")
     if results.errors and args.out is None:
         unfinished(args, folder).touch()  # the same command tries only those rows again
-    print(
-        f"\n{results}. Wrote {', '.join([*FILES, 'report_rows/', *[ERRORS] * bool(results.errors)])} in {folder}"
-    )
+    written = [*FILES, "report_rows/", *[ERRORS] * bool(results.errors)]
+    print(f"\n{results}. Wrote {', '.join(written)} in {folder}")
 
 
 def _pairs(text: str) -> dict[str, str]:

@@ -87,7 +87,7 @@ def add_shared_options(
 def settle(args: Namespace) -> str:
     """Finish what argparse cannot do alone. It returns what is wrong with the options, if anything."""
     if getattr(args, "input", "") is None:
-        lists = [words for name in LISTS if len(words := getattr(args, name) or ()) > 1]
+        lists = [words for name in LISTS if len(words := getattr(args, name) or []) > 1]
         if not lists:
             return "the input is required"
         # Of several lists, the one that ran on into the input ends in no mere label.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib import import_module
 from itertools import islice
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def comparing(
     whole_number("test_masks", test_masks, 2)
     whole_number("exact_up_to", exact_up_to, 0, TABLE_FEATURES)
     warm_up()
-    weightings = WEIGHTINGS if weighting == "both" else (weighting,)
+    weightings: tuple[Any, ...] = WEIGHTINGS if weighting == "both" else (weighting,)
     attempt.announce(len(weightings) + len(BASELINES), more=2 * test_masks + 32 + (1 << exact_up_to))
 
     with ExitStack() as stack:
