@@ -5,11 +5,17 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+lazy import datasets
+lazy import skimage.data
 
 from mobius_explainer import MobiusExplainer
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 RESNET = "microsoft/resnet-50"
+HUB = {"sst2": ("stanfordnlp/sst2", "validation", "sentence"), "imdb": ("stanfordnlp/imdb", "test", "text")}
+"""Each data set's name, split and column."""
+PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")
+"""Those that come with scikit-image."""
 
 
 @lru_cache(maxsize=3)
@@ -18,40 +24,60 @@ def explainer_for(model, **options):
 
 
 class Inputs:
-    def __init__(self, shared: Path, seed: int):
-        """`shared` holds data/ and games/, or is the data folder itself."""
-        self.data = shared / "data" if (shared / "data").is_dir() else shared
-        self.seed = seed
-        self.games = sorted((self.data.resolve().parent / "games").glob("*.npz"))
+    def __init__(self, source: Path | None, seed: int):
+        """`source` holds data/ and games/, is the data folder itself, or is a file with one text a line.
+
+        Without it, the texts come from the Hub. Without a folder, the photos are scikit-image's.
+        """
+        self.source, self.seed, self.data, self.games = source, seed, None, []
+        if source and not source.exists():
+            raise SystemExit(f"{source} does not exist")
+        if source and source.is_dir():
+            self.data = source / "data" if (source / "data").is_dir() else source
+            self.games = sorted((self.data.resolve().parent / "games").glob("*.npz"))
 
     def texts(self, name, count, least, most):
         """Texts of `least` to `most` words."""
-        recorded = [" ".join(np.load(game)["features"]) for game in self.games]
-        texts = (row["text"].strip() for row in self._rows(name))
-        fitting = (text for text in texts if least <= len(text.split()) <= most)
-        fresh = [text for text in fitting if not any(_opening(text) == _opening(old) for old in recorded)]
+        recorded = [_opening(" ".join(np.load(game)["features"])) for game in self.games]
+        texts = (row["text"].strip() for row in self.rows(name))
+        fresh = [
+            text for text in texts if least <= len(text.split()) <= most and _opening(text) not in recorded
+        ]
         if len(fresh) < count:
-            raise SystemExit(f"{name} has only {len(fresh)} fresh texts of {least} to {most} words")
+            raise SystemExit(
+                f"{self.source or name} has {len(fresh)} fresh texts of {least} to {most} words, not {count}"
+            )
         return fresh[:count]
 
     def pairs(self, count):
         """Those with too many words for a budget to cover every mask."""
-        pairs = ((row["premise"], row["hypothesis"]) for row in self._rows("nli"))
+        pairs = ((row["premise"], row["hypothesis"]) for row in self.rows("nli"))
         return [pair for pair in pairs if 14 <= len(" ".join(pair).split()) <= 30][:count]
 
-    def pictures(self, count, explainer):
-        """A recorded game does not name its picture, which is told by ResNet-50's output on it."""
+    def pictures(self, count, recorded_too=False):
+        """At most `count`. A recorded game does not name its picture, which ResNet-50's output tells."""
+        if not self.data:
+            return [getattr(skimage.data, name)() for name in self._shuffled(PHOTOS)[:count]]
         recorded = [np.load(game)["ends"][1] for game in self.games if game.name.startswith("image")]
-        fresh = []
-        for path in self._shuffled(sorted((self.data / "images").iterdir())):
-            if len(fresh) < count:
-                whole = explainer.oracle(path, features="grid").prediction
-                fresh += [] if np.isclose(recorded, whole, atol=0.02).any() else [path]
-        return fresh
 
-    def _rows(self, name):
-        with (self.data / f"{name}.jsonl").open(encoding="utf-8") as file:
-            return self._shuffled(list(map(json.loads, file)))
+        def is_recorded(path):
+            whole = explainer_for(RESNET).oracle(path, features="grid").prediction
+            return np.isclose(recorded, whole, atol=0.02).any()
+
+        paths = self._shuffled(sorted((self.data / "images").iterdir()))
+        return [path for path in paths if recorded_too or not (recorded and is_recorded(path))][:count]
+
+    def rows(self, name):
+        """A data set's rows, shuffled. Each has a text, and a label unless it is from a file of texts."""
+        if self.data:
+            with (self.data / f"{name}.jsonl").open(encoding="utf-8") as file:
+                rows = list(map(json.loads, file))
+        elif self.source:
+            rows = [{"text": line} for line in self.source.read_text(encoding="utf-8-sig").splitlines()]
+        else:
+            path, split, column = HUB[name]
+            rows = [row | {"text": row[column]} for row in datasets.load_dataset(path, split=split)]
+        return self._shuffled(rows)
 
     def _shuffled(self, items):
         return [items[place] for place in np.random.default_rng(self.seed).permutation(len(items))]

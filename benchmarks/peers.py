@@ -39,7 +39,7 @@ SHAPIQ = ("ProxySPEX", "SPEX")
 FAMILIES = {
     "sentences": (DISTILBERT, None, lambda inputs, count: inputs.texts("sst2", count, 20, 35)),
     "reviews": (DISTILBERT, None, lambda inputs, count: inputs.texts("imdb", count, 50, 70)),
-    "pictures": (RESNET, "grid", lambda inputs, count: inputs.pictures(count, explainer_for(RESNET))),
+    "pictures": (RESNET, "grid", lambda inputs, count: inputs.pictures(count)),
     "pairs": ("facebook/bart-large-mnli", None, lambda inputs, count: inputs.pairs(count)),
 }
 """The model, the features, and how the inputs are drawn."""
