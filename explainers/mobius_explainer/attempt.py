@@ -172,10 +172,16 @@ class Attempt:
             labels={index: f.decision_labels[index] for index in map(int, predicted[np.isfinite(predicted)])},
             probability=f.probability,
             mirrored=f.mirrored,
-            against=(self.request.against.name or "another model") if self.request.against else "",
+            against=self._other_name(),
             notes=tuple(f.notes()),
             resume=self.refine,
         )
+
+    def _other_name(self) -> str:
+        """A model that was fine-tuned in memory keeps the name of its base."""
+        if (other := self.request.against) is None:
+            return ""
+        return "the other model" if other.name in ("", self.model.name) else str(other.name)
 
     def usage(self) -> Counter[str]:
         """The calls and tokens that servers have counted."""

@@ -210,6 +210,7 @@ def test_the_questions_equal_the_model_called_directly_and_survive_a_file():
         assert dict(loaded.spectrum) == pytest.approx(terms)
         assert (loaded.layout, loaded.request, loaded.against) == (made.layout, made.request, made.against)
         assert explainer.attach(loaded, against=asked.get("against")).resume
+    assert (made.against, explainer(text, against=explainer).against) == ("<lambda>", "the other model")
     with pytest.raises(ValueError, match="pass against="):
         explainer.attach(loaded)
 
