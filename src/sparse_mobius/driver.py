@@ -85,7 +85,10 @@ class Driver:
         return self._run_rounds(BayesSolver(queries, request, self._positions, self._device, self._rng))
 
     def _run_rounds(self, solver: Solver) -> Recovery:
-        queries, stopping = self._queries, Stopping(self._request, len(self._queries), self._last_call())
+        queries, stopping = (
+            self._queries,
+            Stopping(self._request, self._queries.n, len(self._queries), self._last_call()),
+        )
         reference = self._typical(REFERENCE_MASKS * stopping.watches_picture)
         while True:
             goal = stopping.next_goal()

@@ -28,6 +28,8 @@ class Score(NamedTuple):
     r2: float
     standard_error: float = 0.0
     caution: str = ""
+    variance: float = 0.0
+    """Of f, over typical masks."""
 
 
 def score(calls: Calls, errors: Floats) -> Score:
@@ -61,7 +63,12 @@ def score(calls: Calls, errors: Floats) -> Score:
         )
     if not variance:
         return Score(0.0 if error else 1.0)
-    return Score(float(1 - error / variance), float(squares.std() / len(squares) ** 0.5 / variance), caution)
+    return Score(
+        float(1 - error / variance),
+        float(squares.std() / len(squares) ** 0.5 / variance),
+        caution,
+        float(variance),
+    )
 
 
 def _is_rare(calls: Calls, typical: Masks) -> Masks:
@@ -70,6 +77,7 @@ def _is_rare(calls: Calls, typical: Masks) -> Masks:
     low, high = np.quantile(values[typical], BULK)
     reach = FAR * (high - low) + rounding(values)
     far: Masks = (values < low - reach) | (values > high + reach)
+    typical = typical & (calls.sizes % calls.n != 0)
     if not (far & ~typical).any():
         return far
     signs = 2.0 * calls.masks - 1

@@ -10,20 +10,29 @@ AUTO_TABLE = 1 << 8
 """budget="auto" asks for a whole table of up to this many masks."""
 REFERENCE_MASKS = 256
 """The masks on which one round's predictions are compared with the last round's."""
-AUTO_GOALS = (40, 80, 140)
+EARLY_GOALS = (30, 46, 84)
+"""The calls at which an automatic budget first looks at the picture."""
+USUAL_GOAL, FEATURES_A_FURTHER_CALL, MOST_FURTHER_CALLS = 130, 4, 60
+"""Where it looks next, which is where most classifiers stop. A longer input gets a few more calls."""
 TARGET_GOAL = 127
 GROWTH = 1.5
-NEARLY_ALL = 0.93
-SETTLED = 0.25
+SETTLED, SLOW = 0.05, 0.12
+"""Shares of f's variance by which a round may change the predictions: for the picture to have settled, and,
+from the usual goal on, for further calls to pay too little."""
+FAIR_R2 = 0.75
+"""Predictions that hold still early on count as settled only if they are also this good."""
 
 
 class Stopping:
     """A fixed budget is spent in one round. A target R², or "auto", is tested after each of several."""
 
-    def __init__(self, request: Request, made: int, last: int) -> None:
+    def __init__(self, request: Request, n: int, made: int, last: int) -> None:
         self._target, self._goal, self._last = request.target_r2, made, last
         self._budget = request.most_calls
         self.watches_picture = request.budget == "auto" and self._target is None
+        self._usual = USUAL_GOAL + min(n // FEATURES_A_FURTHER_CALL, MOST_FURTHER_CALLS)
+        # With fewer calls than features, nothing has settled.
+        self._auto_goals = [*(goal for goal in EARLY_GOALS[:-1] if goal >= n), EARLY_GOALS[-1], self._usual]
         self._picture: Floats | None = None
         self.reason = ""
         """Why an automatic budget ended."""
@@ -31,8 +40,10 @@ class Stopping:
 
     def next_goal(self) -> int:
         """How many calls there should be at the end of the next round."""
-        goals = AUTO_GOALS if self.watches_picture else (TARGET_GOAL,) if self._target else (self._last,)
-        goal = next((goal for goal in goals if goal >= GROWTH * self._goal), int(GROWTH * self._goal))
+        goals = (
+            self._auto_goals if self.watches_picture else (TARGET_GOAL,) if self._target else (self._last,)
+        )
+        goal = next((goal for goal in goals if goal >= GROWTH**0.5 * self._goal), int(GROWTH * self._goal))
         self._goal = self._last if GROWTH**0.5 * goal > self._last else goal
         return self._goal
 
@@ -42,11 +53,11 @@ class Stopping:
         sure = score.r2 - score.standard_error
         if self.watches_picture:
             before, self._picture = self._picture, picture
-            change = np.inf if before is None else np.var(picture - before) / (picture.var() or 1)
-            if sure >= NEARLY_ALL:
-                self.reason = "Stopped because the fit already explains nearly all that the model does."
-            elif self._goal >= AUTO_GOALS[-1] and change <= SETTLED:
+            change = np.inf if before is None else np.var(picture - before) / (score.variance or 1)
+            if change <= SETTLED and score.r2 >= FAIR_R2:
                 self.reason = "Stopped because more calls would hardly change the picture."
+            elif change <= SLOW and self._goal >= self._usual:
+                self.reason = "Stopped because more calls would change the picture only slowly."
             elif self._goal == self._last:
                 self.reason = (
                     f"Stopped at the limit of {self._budget:,} calls, before the picture had settled."

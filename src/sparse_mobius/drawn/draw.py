@@ -25,6 +25,8 @@ CURVE_COST = 2.5
 """In interactions. A steep curve over two features can mimic their AND, and would hide it."""
 CLEARLY = 0.2
 """A curve that leaves only this share of the straight fit's error is no mimic."""
+WEAK = 0.25
+"""The other features are weak if together they have less than this share of the strongest two."""
 
 
 def draw(recovery: Recovery) -> Drawn:
@@ -39,7 +41,9 @@ def draw(recovery: Recovery) -> Drawn:
     plain, curved = through_ends(straight, ends), through_ends(bent, ends)
     fit, drawn = (bent, curved) if _curve_helps(plain, curved) else (straight, plain)
 
-    only_levels_off = fit.bends and not fit.interactions
+    # A curve over only two strong features is their OR, which its true terms show better.
+    sizes = sorted(map(abs, drawn.terms.values()), reverse=True)
+    only_levels_off = fit.bends and not fit.interactions and sum(sizes[2:]) > WEAK * sum(sizes[:2])
     if largest and largest.r2 >= GOOD_R2 and not only_levels_off:
         return largest
     drawn = measured(drawn, fit, recovery)

@@ -94,21 +94,25 @@ LARGEST_SCORE = 30.0
 
 # Distillation
 MAX_ORDER = 6
-TERMS, TERMS_A_CALL, FEATURES_A_FURTHER_TERM = (400, 3000), 2, 15
+TERMS, TERMS_A_CALL, FEATURES_A_FURTHER_TERM = (600, 3000), 2, 15
 """The least and most interactions. Each call brings two, and one more for every 15 features."""
 PICTURE_TERMS, PICTURE_TERMS_A_FEATURE = 500, 2
 """Enough for the drawn model, which is all that an automatic budget is spent for."""
 PAIRS_A_TERM, PAIRS = 5, (2000, 16_000)
 """The free masks that are labelled, each with its complement."""
-PASS_SHARES = (0.15, 0.4, 0.7, 1.0)
+PASS_SHARES = (0.08, 0.2, 0.4, 0.6, 0.8, 1.0)
 """The share of the interactions that each pass has found by its end."""
-PARENTS, CANDIDATES_A_TERM, PARITY_SIGNIFICANCE, PARITY_PENALTY = 192, 6, 2.8, 1e-4
+PARENTS, CANDIDATES_A_TERM, PARITY_SIGNIFICANCE, PARITY_PENALTY = 384, 6, 2.4, 1e-4
+ORDER_COST = 6.0
+"""What each feature of a candidate term takes off its squared z-score."""
 LEAST_CHANCE = 0.02
 PROBE_SHARE, PROBE_WEIGHT = 0.12, 0.02
 """Under the uniform weighting, masks of all sizes keep the Shapley values and the ends' surroundings sane."""
 
 # The search for a few exact terms
 SEARCH_CALLS, SEARCH_TERMS, SEARCH_TERMS_A_CALL = 3072, 1200, 0.75
+SEARCH_CELLS = 1 << 20
+"""The most candidate terms that a pass weighs."""
 SEARCH_CHECK_EVERY = 8
 """One call in this many is kept out of the search, to tell whether it is getting anywhere."""
 SEARCH_PASSES, SEARCH_PATIENCE, SEARCH_PROGRESS = 40, 3, 0.8

@@ -48,23 +48,21 @@ class Regression:
         for source, (half, other) in enumerate([self._halves, self._halves[::-1]]):
             weighted = other.residual(coefficients[1 - source]) * other.weights
             rows = coefficients[source].abs().topk(min(constants.PARENTS, len(half.terms))).indices
-            match = _products(half.columns[rows], signs, weighted).abs()
-            matches.append(
-                match
-                * (
-                    match
-                    > constants.PARITY_SIGNIFICANCE
-                    * max(float(weighted**2 @ self._chance) ** 0.5, constants.PARITY_PENALTY)
-                )
-            )
+            noise = max(float(weighted**2 @ self._chance) ** 0.5, constants.PARITY_PENALTY)
+            matches.append(_products(half.columns[rows], signs, weighted).abs() / noise)
             parents += [half.terms[row] for row in rows.tolist()]
         match = torch.cat(matches).flatten()
-        ranked = match.topk(
-            min(int(match.count_nonzero()), constants.CANDIDATES_A_TERM * count)
-        ).indices.tolist()
+        significant = int((match > constants.PARITY_SIGNIFICANCE).sum())
+        scores, places = match.square().topk(min(significant, constants.CANDIDATES_A_TERM * count))
+        toggled = (tuple(sorted({*parents[i // self._n]} ^ {i % self._n})) for i in places.tolist())
+        # There are many more terms of a higher order, so more of them match by chance.
+        worth = {
+            term: z2 - constants.ORDER_COST * len(term)
+            for term, z2 in zip(toggled, scores.tolist(), strict=True)
+        }
         known = {term for half in self._halves for term in half.terms}
-        toggled = dict.fromkeys(tuple(sorted({*parents[i // self._n]} ^ {i % self._n})) for i in ranked)
-        return [term for term in toggled if term not in known and len(term) <= max_order][:count]
+        new = (term for term in worth if term not in known and len(term) <= max_order)
+        return sorted(new, key=worth.__getitem__, reverse=True)[:count]
 
     def through(self, ends: Floats | None) -> tuple[dict[Term, float], Floats]:
         """The best terms that give these values with everything and nothing kept, and their residuals."""

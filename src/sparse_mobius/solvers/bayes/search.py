@@ -94,6 +94,7 @@ def _promising(
     """The terms one step from those known, by how well they match the residual. Each brings its parent."""
     smaller = [term[:i] + term[i + 1 :] for term in terms for i in range(len(term))]
     parents: list[Term] = [p for p in dict.fromkeys([*terms, *smaller, *singles]) if len(p) < max_order]
+    parents = parents[: constants.SEARCH_CELLS // len(singles)]
     inside, kept = _columns(masks, parents).float().T, torch.from_numpy(masks).float()
     weighted = inside * residual.float()
     rows, both = inside.sum(1, keepdim=True).clamp(min=1), inside @ kept

@@ -16,8 +16,6 @@ from sparse_mobius.solvers.bayes.search import exact_terms, significant_terms
 from sparse_mobius.solvers.bayes.tensors import check_device, check_range
 from sparse_mobius.spectrum import Spectrum
 
-CHOOSE_WB = [True]
-
 
 class BayesSolver:
     def __init__(
@@ -35,6 +33,7 @@ class BayesSolver:
         self._queries, self._request, self._rng = queries, request, rng
         self._process = Process(queries.n, positions, device, rng)
         self._most_calls, self._searched = most_calls or constants.MAX_CALLS, 0
+        self._edges = round(constants.EDGE_SHARE * len(queries))
         self._first_round = max(constants.FIRST_ROUND_A_FEATURE * queries.n, constants.FIRST_ROUND[0])
 
     def search(self) -> Proposal | None:
@@ -73,34 +72,35 @@ class BayesSolver:
         return spectrum, predicted - spectrum(masks)
 
     def _round(self, end: int) -> None:
-        queries, n, made = self._queries, self._queries.n, len(self._queries)
-        edges = (
-            round(constants.EDGE_SHARE * end)
-            - int(np.sum(np.abs(queries.calls().sizes - n / 2) > 0.35 * n))
-            + 2
+        """Make calls up to `end`: chosen once the process knows the features a little, and else drawn."""
+        queries, n, made, weighting = (
+            self._queries,
+            self._queries.n,
+            len(self._queries),
+            self._request.weighting,
         )
-        edges = max(min(edges, (end - made) // 2), 0) * (self._request.weighting == "uniform")
-        if self._first_round <= made < constants.ACQUIRING_UP_TO and (
-            CHOOSE_WB[0] or not queries.calls().units
-        ):
-            aims = {"shapley": edges, self._request.weighting: end - made - edges}
-            pools = {
-                aim: queries.unseen(typical_masks(n, constants.POOL, aim, self._rng))
-                for aim in aims
-                if aims[aim]
-            }
-            posterior, points = self._process.condition(
-                queries.calls(), np.concatenate([*pools.values()]), constants.ROUND_STEPS
-            )
-            chosen, start = [], 0
-            for aim, pool in pools.items():
-                count = min(aims[aim], len(pool) // 4)
-                chosen.append(pool[choose_masks(posterior, points[start : start + len(pool)], count, aim)])
-                start += len(pool)
-            queries(np.concatenate(chosen))
+        edges = 0
+        if weighting == "uniform":
+            edges = min(round(constants.EDGE_SHARE * end) - self._edges, (end - made) // 2)
+            self._edges += edges
+        if self._first_round <= made < constants.ACQUIRING_UP_TO:
+            queries(self._chosen({"shapley": edges, weighting: end - made - edges}))
         else:
             queries.some_of(edge_masks(n, edges, self._rng), Reason.CHOSEN)
         queries.fill(end, self._typical)
+
+    def _chosen(self, counts: dict[str, int]) -> Masks:
+        """For each weighting, so many masks that most improve the fit under it."""
+        queries, counts = self._queries, {aim: count for aim, count in counts.items() if count}
+        pools = [queries.unseen(typical_masks(queries.n, constants.POOL, aim, self._rng)) for aim in counts]
+        posterior, points = self._process.condition(
+            queries.calls(), np.concatenate(pools), constants.ROUND_STEPS
+        )
+        chosen, start = [], 0
+        for (aim, count), pool in zip(counts.items(), pools, strict=True):
+            own = points[start : (start := start + len(pool))]
+            chosen.append(pool[choose_masks(posterior, own, min(count, len(pool) // 4), aim)])
+        return np.concatenate(chosen)
 
     def _latest(self, calls: Calls) -> Calls:
         recent = np.arange(len(calls)) >= len(calls) - self._most_calls
