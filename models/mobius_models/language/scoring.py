@@ -56,7 +56,7 @@ class Scorer(ABC):
             rest = (logits - best.values[..., :1]).exp_().scatter_(-1, best.indices[..., :1], 0).sum(-1)
             first, second = best.values.cpu().double().numpy().transpose(2, 0, 1)
             totals = np.log1p(rest.cpu().double().numpy())
-            for column in np.flatnonzero(np.equal(self._stem_of, stem)):
+            for column in np.flatnonzero(np.equal(self._stem_of, stem)).tolist():
                 reply, steps = list(self.replies[column]), list(range(len(self.replies[column])))
                 behind = logits[:, steps, reply].cpu().double().numpy() - first[:, steps]
                 scores[0, :, column] = (behind - totals[:, steps]).sum(1)
