@@ -132,9 +132,7 @@ class BaseExplainer:
         f, other = make(self, paid[0], request.target, request.features), request.against
         if other is None:
             return f
-        return difference(
-            f, lambda *how: make(other, paid[1], *how), request.features, (self.name, other.name)
-        )
+        return difference(f, lambda *how: make(other, paid[1], *how), request.features)
 
 
 def _anchored(name: str | os.PathLike[str]) -> str:

@@ -32,7 +32,7 @@ def against(first, second, x, target=None, features=None):
     def make_second(target, features):
         return Oracle(second, x, target, features)
 
-    return difference(Oracle(first, x, target, features), make_second, features, ("new", "old"))
+    return difference(Oracle(first, x, target, features), make_second, features)
 
 
 def function(score, labels=None):

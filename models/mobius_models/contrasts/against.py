@@ -24,14 +24,14 @@ _UNNAMED = re.compile(r"(?:label_|class )(\d+)|output")
 class Difference:
     """f(m) is the first oracle's value minus the second's. It has no label of its own to flip."""
 
-    def __init__(self, first: Oracle, second: Oracle, features: Any, names: tuple[str, str]) -> None:
+    def __init__(self, first: Oracle, second: Oracle, features: Any) -> None:
         """`features` are those that the second oracle was made with."""
         if first.scale != second.scale:
             raise ValueError(
                 f"the models must have one scale to be compared; got {first.scale!r} and {second.scale!r}. "
                 "Give both explainers the same scale="
             )
-        self.first, self.second, self._names = first, second, names
+        self.first, self.second = first, second
         self.layout, self.positions = first.layout, first.positions
         self._owners: list[Indices] = [np.arange(first.n), np.arange(second.n)]
         """For each oracle, the shared feature that each of its own belongs to."""
@@ -85,15 +85,11 @@ class Difference:
         notes = list(dict.fromkeys(self.first.notes() + self.second.notes()))
         ours, theirs = self.first.predicted_label, self.second.predicted_label
         if _plain(ours) != _plain(theirs):
-            notes.append(
-                f"The models disagree: {self._names[0]} says {ours}, {self._names[1]} says {theirs}."
-            )
+            notes.append(f"The models disagree: this one says {ours}, and the other says {theirs}.")
         return notes
 
 
-def difference(
-    first: Oracle, make_second: Callable[[Any, Any], Oracle], features: Any, names: tuple[str, str]
-) -> Difference:
+def difference(first: Oracle, make_second: Callable[[Any, Any], Oracle], features: Any) -> Difference:
     """`make_second(target, features)` gives the other model's oracle of the same input."""
     if isinstance(first.layout, ImageLayout):
         features = _on_the_source(first.layout, first.masked.view)
@@ -103,7 +99,7 @@ def difference(
     target = (places[own[0]], places[own[1]]) if isinstance(own, tuple) else places[own]
     if second.index != target:
         second = make_second(target, features)
-    return Difference(first, second, features, names)
+    return Difference(first, second, features)
 
 
 def _plain(label: str) -> str:
