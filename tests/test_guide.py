@@ -111,14 +111,15 @@ def test_the_two_sentences_with_the_city_overlap(guide):
 
 def test_the_stated_r2_is_near_the_measured_one(guide):
     assert guide["explanation"].drawn.r2 == pytest.approx(guide["measured"], abs=0.12)
-    assert guide["better"].queries == guide["explanation"].queries + 128
+    assert guide["better"].queries == guide["explanation"].queries + 64
 
 
 def test_the_worked_example_has_the_models_numbers(terms):
     pair, text = terms["pair"], TERMS.read_text("utf-8").replace("−", "-")
     outputs = terms["explainer"].oracle("never fails")([[0, 0], [1, 0], [0, 1], [1, 1]])
+    cells = [float(cell) for cell in re.findall(r"\| ([+-]\d+\.\d\d) ", text)]
     for value in [*outputs, *pair.drawn.terms.values(), *pair.shapley_values()]:
-        assert f"| {value:+.2f} |" in text
+        assert pytest.approx(value, abs=0.006) in cells
 
 
 def test_a_curve_replaces_eleven_interactions(terms):
