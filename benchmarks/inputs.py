@@ -55,17 +55,17 @@ class Inputs:
         return [pair for pair in pairs if 14 <= len(" ".join(pair).split()) <= 30][:count]
 
     def pictures(self, count, recorded_too=False):
-        """At most `count`. A recorded game does not name its picture, which ResNet-50's output tells."""
+        """At most `count`."""
         if not self.data:
             return [getattr(skimage.data, name)() for name in self._shuffled(PHOTOS)[:count]]
-        recorded = [np.load(game)["ends"][1] for game in self.games if game.name.startswith("image")]
-
-        def is_recorded(path):
-            whole = explainer_for(RESNET).oracle(path, features="grid").prediction
-            return np.isclose(recorded, whole, atol=0.02).any()
-
         paths = self._shuffled(sorted((self.data / "images").iterdir()))
-        return [path for path in paths if recorded_too or not (recorded and is_recorded(path))][:count]
+        return [path for path in paths if recorded_too or not self.game_of(path)][:count]
+
+    def game_of(self, picture):
+        """Its recorded game, or None. A game does not name its picture, which ResNet-50's output tells."""
+        games = [np.load(game) for game in self.games if game.name.startswith("image")]
+        whole = games and explainer_for(RESNET).oracle(picture, features="grid").prediction
+        return next((game for game in games if abs(game["ends"][1] - whole) < 0.02), None)
 
     def rows(self, name):
         """A data set's rows, shuffled. Each has a text, and a label unless it is from a file of texts."""

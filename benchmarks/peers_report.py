@@ -4,48 +4,42 @@ from collections import defaultdict
 from itertools import cycle
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 PEER_STYLES = {
     "ProxySPEX": {"color": "#0b7fe0", "marker": "s"},
     "ProxySPEX's trees": {"color": "#0b7fe0", "marker": "s", "linestyle": ":", "markerfacecolor": "white"},
-    "SPEX": {"color": "#119c7a", "marker": "D"},
     "KernelSHAP": {"color": "#6b7280", "marker": "^"},
     "SHAP Partition": {"color": "#6b7280", "marker": "v", "linestyle": ":", "markerfacecolor": "white"},
 }
-OUR_COLORS = ("#e8174f", "#8a0f6b", "#f08a00")
-FIGURES = ("calls", "r2", "model_seconds", "fit_seconds")
+OUR_COLORS = ("#e8174f", "#8a0f6b")
 
 
 def means(rows):
-    """{family: {method: {budget: mean figures}}}, with None where the method refused some input."""
+    """{family: {method: {budget: mean figures}}}."""
     groups = defaultdict(list)
     for row in rows:
         groups[row["family"], row["method"], row["budget"]].append(row)
     tree = defaultdict(lambda: defaultdict(dict))
     for (family, method, budget), group in groups.items():
-        ran = all("r2" in row for row in group)
-        mean = {name: np.mean([row[name] for row in group]) for name in FIGURES} if ran else None
-        tree[family][method][budget] = mean and mean | {"inputs": len(group)}
+        mean = {name: np.mean([row[name] for row in group]) for name in ("calls", "r2")}
+        tree[family][method][budget] = mean | {"inputs": len(group)}
     return tree
 
 
 def table(rows):
     budgets = sorted({row["budget"] for row in rows})
-    header = ["Inputs", "Method", *(f"R² at {budget:,}" for budget in budgets), "Model s", "Fit s"]
-    lines = [header, ["---", "---", *["--:"] * (len(budgets) + 2)]]
+    header = ["Inputs", "Method", *(f"R² at {budget:,}" for budget in budgets)]
+    lines = [header, ["---", "---", *["--:"] * len(budgets)]]
     for family, methods in means(rows).items():
         for method, curve in methods.items():
-            cells = {budget: f"{mean['r2']:z.3f}" if mean else "cannot run" for budget, mean in curve.items()}
-            last = curve[max(curve)]
-            seconds = [f"{last[name]:.1f}" if last else "" for name in FIGURES[2:]]
-            lines.append([family, method, *(cells.get(budget, "") for budget in budgets), *seconds])
-    note = "\n\nMeans over inputs. The seconds are those of a row's largest budget."
+            cells = {budget: f"{mean['r2']:z.3f} ({mean['inputs']})" for budget, mean in curve.items()}
+            lines.append([family, method, *(cells.get(budget, "") for budget in budgets)])
+    note = "\n\nMeans over inputs, whose number is in brackets."
     return "\n".join("| " + " | ".join(line) + " |" for line in lines) + note
 
 
 def plot(rows, path):
-    from matplotlib.figure import Figure
-
     families = means(rows)
     figure = Figure(figsize=(max(2.5 * len(families), 5.5), 3.3), layout="constrained")
     axes = figure.subplots(1, len(families), sharey=True, squeeze=False)[0]
@@ -58,10 +52,10 @@ def plot(rows, path):
     for ax, (family, methods) in zip(axes, families.items(), strict=True):
         inputs = 0
         for method, curve in methods.items():
-            if points := [mean for _, mean in sorted(curve.items()) if mean]:
-                calls, r2 = np.array([(mean["calls"], mean["r2"]) for mean in points]).T
-                (handles[method],) = ax.plot(calls, r2.clip(0), markersize=4, clip_on=False, **styles[method])
-                inputs, clipped = max(inputs, points[0]["inputs"]), clipped or r2.min() < 0
+            points = [mean for _, mean in sorted(curve.items())]
+            calls, r2 = np.array([(mean["calls"], mean["r2"]) for mean in points]).T
+            (handles[method],) = ax.plot(calls, r2.clip(0), markersize=4, clip_on=False, **styles[method])
+            inputs, clipped = max(inputs, points[0]["inputs"]), clipped or r2.min() < 0
         budgets = sorted({budget for curve in methods.values() for budget in curve})
         ax.set(xscale="log", ylim=(0, 1), xlabel="model calls")
         ax.set_title(f"{family} ({inputs})", fontsize=10)
