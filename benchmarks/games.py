@@ -4,7 +4,7 @@ python benchmarks/games.py SHARED --recorded 512       `fit` on the first 512 re
 python benchmarks/games.py SHARED --outputs 256 512    the live model, its outputs alone
 python benchmarks/games.py SHARED --insides 256        the live model, with its inner states
 
-With --peer-python, ProxySPEX's fit to 2,048 calls is timed too, and those calls are charged at our rate.
+With --peer, ProxySPEX's fit to 2,048 calls is timed too, and those calls are charged at our rate.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import numpy as np
 
 import sparse_mobius as sm
 from inputs import DISTILBERT, RESNET, Inputs, explainer_for
-from peers_shapiq import Shapiq, fit_recorded
+from peers_shapiq import fit_recorded
 from sparse_mobius.scores import r_squared
 from timed import timed_explanation, warm_up
 
@@ -68,7 +68,7 @@ def main():
         add(f"--{mode}", type=int, nargs="+", default=[], metavar="BUDGET")
     add("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     add("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    add("--peer-python", help="the Python of the environment with shapiq 1.8")
+    add("--peer", action="store_true", help="also time ProxySPEX's fit")
     args = parser.parse_args()
     inputs = Inputs(args.shared, 0)
     peers = json.loads((inputs.games[0].parent / "peers.json").read_text())["r2"]
@@ -79,10 +79,7 @@ def main():
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for family in args.families:
         paths = [path for path in inputs.games if path.stem.rpartition("_")[0] == family]
-        peer_fit = np.nan
-        if args.peer_python:
-            with Shapiq(args.peer_python) as shapiq:
-                peer_fit = np.mean([fit_recorded(shapiq, path, PEER_CALLS)[1] for path in paths])
+        peer_fit = np.mean([fit_recorded(path, PEER_CALLS)[1] for path in paths]) if args.peer else np.nan
         for mode, budget in runs:
             rows = []
             for path in paths:

@@ -1,6 +1,11 @@
 """Fixtures for all the tests. torch and transformers load only when one of these is used."""
 
+import signal
+
 import pytest
+
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

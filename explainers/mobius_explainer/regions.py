@@ -2,8 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 lazy from contourpy import contour_generator
+lazy from PIL import Image
 
 from mobius_models.layout import ImageLayout
 

@@ -26,7 +26,7 @@ class PipelineCheck:
         if self._done:
             return
         classifier, settings = self._classifier, getattr(self._classifier, "settings", None)
-        with classifier.calling():
+        with classifier.calling(), classifier.runner.precision():
             if settings is None:
                 reply = self._pipeline([read_image(x)], top_k=outputs.size)
             else:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from sparse_mobius.arrays import Floats, Masks, as_keys, row_blocks
+from sparse_mobius.arrays import Floats, Indices, Masks, as_keys, row_blocks
 from sparse_mobius.calls import Calls, Reason
 from sparse_mobius.oracle import Oracle, Progress, SetFunction, as_oracle, checked_values
 from sparse_mobius.states import States, checked_states
@@ -112,13 +112,18 @@ class Queries:
         self.budget -= len(masks)
         return checked_values(self._f.ask(masks.copy(), again=True, progress=self._progress)[0], masks)
 
-    def make_precise(self) -> None:
-        """Replace the values that may have been rough. An oracle pays again only for those that were."""
-        if self._can_be_rough and len(self):
-            masks = self.calls().masks
-            self._cache.update(
-                zip(_keys(masks), checked_values(self._f.ask(masks)[0], masks).tolist(), strict=True)
-            )
+    def make_precise(self, rows: Indices | None = None) -> None:
+        """Replace these calls, or all, by precise ones. An oracle pays again only for the rough ones."""
+        if not (self._can_be_rough and len(self)):
+            return
+        calls = self.calls()
+        rows = np.arange(len(self)) if rows is None else rows
+        masks = calls.masks_at(rows)
+        reply, states = self._f.ask(masks.copy())
+        self._cache.update(zip(_keys(masks), checked_values(reply, masks).tolist(), strict=True))
+        if calls.decisions is not None and "decisions" in states:
+            calls.decisions[rows] = states["decisions"]
+            self._decisions = {0: calls.decisions}
 
     def unseen(self, masks: Masks) -> Masks:
         """The masks that f has not been given, each once, in their order."""

@@ -208,12 +208,13 @@ def test_the_questions_reach_the_explainer(no_plots, monkeypatch):
         )
 
     def terms(*argv):
-        return dict(saved_by("text", "--model", "first", "--labels", "a,b,c", *argv).spectrum)
+        return dict(saved_by("text", "--labels", "a,b,c", "--model", "first", *argv).spectrum)
 
     for module in options, output:
         monkeypatch.setattr(module, "load_explainer", load)
     assert terms("good film", "--target", "b", "c") == {(0,): 2, (1,): 3.25}
     assert terms("--target", "b", "good film") == {(0,): 2}
+    assert terms("--target", "b", "good film", "--labels", "a", "b", "a much longer label") == {(0,): 2}
     assert terms("good film", "--target", "b", "--against", "second") == {(0,): -0.5}
     assert terms("a good film", "--target", "c", "--reference", "a good book") == {(0,): -3.25}
 
@@ -222,6 +223,9 @@ def test_the_questions_reach_the_explainer(no_plots, monkeypatch):
     ("argv", "cause"),
     [
         (["text"], "input is required"),
+        (["text", "--candidate-labels", "sport", "work"], "input is required"),
+        (["text", "--target", "a", "B", "--labels", "a", "b", "good film"], "input is required"),
+        (["text", "good", "--features", "40"], "one of words"),
         (["text", "good", "--budget", "many"], "auto or a whole number"),
         (["text", "good", "--target", "a", "b", "c"], "one label or two"),
         (["text", "good", "--prompt", "{text}?"], "--model"),

@@ -175,7 +175,9 @@ def test_an_image_is_compared_by_its_regions():
         assert result.scores == pytest.approx([0.5, 0, 0, 0, 0, 0.5])
     _, ax = matplotlib.pyplot.subplots()
     assert comparison.plot(ax=ax) is ax
-    assert "Regions 0 and 5 raise the score only together." in drawn_words(ax.figure)
+    assert "Regions 0 (top left) and 5 (bottom right) raise the score only together." in drawn_words(
+        ax.figure
+    )
 
 
 @pytest.mark.parametrize(

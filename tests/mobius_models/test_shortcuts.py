@@ -139,13 +139,6 @@ def test_avx2_alone_gets_neither_onednn_products_nor_bfloat16(monkeypatch):
     assert not classifier.runner.plan.onednn
 
 
-def test_tf32_is_put_back():
-    before = torch.backends.cuda.matmul.fp32_precision
-    with shortcuts.tf32():
-        assert torch.backends.cuda.matmul.fp32_precision == "tf32"
-    assert torch.backends.cuda.matmul.fp32_precision == before
-
-
 @pytest.mark.parametrize("make", [tiny.encoder, tiny.roberta, tiny.bart])
 def test_pairs_of_unequal_length_share_a_pass_and_have_the_outputs_and_states_of_their_own(make):
     model, tokenizer = make()

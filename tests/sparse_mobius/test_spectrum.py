@@ -83,7 +83,7 @@ def test_a_summary_copes_with_terms_that_uniform_masks_never_keep():
 def test_a_recovery_survives_json():
     recovery = sm.transform(lambda m: np.tanh(m @ np.arange(-10, 10) / 9), 20, budget=40)
     loaded = sm.Recovery.from_dict(json.loads(json.dumps(recovery.to_dict(), allow_nan=False)))
-    assert (loaded.spectrum, loaded.r2, loaded.queries) == (recovery.spectrum, recovery.r2, 40)
+    assert (loaded.spectrum, loaded.r2, loaded.queries) == (recovery.spectrum, recovery.r2, 38)
     assert (loaded.calls.masks == recovery.calls.masks).all()
     assert (loaded.shapley_intervals() == recovery.shapley_intervals()).all()
 

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,10 @@ TEXT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 IMAGE_MODEL = "microsoft/resnet-50"
 TEXT_FEATURES = ("words", "tokens", "sentences", "characters")
 IMAGE_FEATURES = ("superpixels", "attention", "grid")
-LISTS = ("target", "labels", "candidate_labels")
 
 
 def add_input(parser: ArgumentParser, metavar: str, help: str) -> None:
-    """`args.input`. It is `settle` that requires it, since a list of labels may have taken it in."""
+    """`args.input`. It is `settle` that requires it, since `--target` may have taken it in."""
     parser.add_argument("input", metavar=metavar, help=help).required = False
 
 
@@ -32,7 +32,9 @@ def add_shared_options(
     add = parser.add_argument
     default = f" (default: {model})" if model else ""
     add("--model", metavar="M", help=f"a Hugging Face name or a folder{default}")
-    add("--features", choices=features, help=f"what is hidden and kept (default: {features[0]})")
+    kinds = ", ".join(features) + ", or a number of superpixels" * ("superpixels" in features)
+    hidden = f"what is hidden and kept: {kinds} (default: {features[0]})"
+    add("--features", type=partial(_features, features), metavar="F", help=hidden)
     calls = "the most model calls" + ", or auto to stop when the picture settles" * (budget == "auto")
     add("--budget", type=_budget, metavar="B", help=f"{calls} (default: {budget})")
     add("--method", choices=METHODS, help="the solver (default: auto)")
@@ -87,11 +89,10 @@ def add_shared_options(
 def settle(args: Namespace) -> str:
     """Finish what argparse cannot do alone. It returns what is wrong with the options, if anything."""
     if getattr(args, "input", "") is None:
-        lists = [words for name in LISTS if len(words := getattr(args, name) or []) > 1]
-        if not lists:
-            return "the input is required"
-        # Of several lists, the one that ran on into the input ends in no mere label.
-        args.input = max(lists, key=lambda words: len(words[-1])).pop()
+        labels = ",".join([*(args.labels or ()), *(args.candidate_labels or ())]).casefold().split(",")
+        if len(args.target or ()) < 2 or args.target[-1].casefold() in labels:
+            return "the input is required. Put it before --labels or --candidate-labels"
+        args.input = args.target.pop()  # as in: --target LABEL "the text"
     if len(args.target or ()) > 2:
         return f"--target takes one label or two; got {len(args.target)}. Put quotes round one with spaces"
     if args.target:
@@ -133,6 +134,14 @@ def number(least: int, most: int | None = None) -> Callable[[str], int]:
 
 def _given(args: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := vars(args).get(name)) is not None}
+
+
+def _features(kinds: tuple[str, ...], text: str) -> int | str:
+    if text.isdecimal() and "superpixels" in kinds:
+        return int(text)
+    if text not in kinds:
+        raise ArgumentTypeError(f"it must be one of {', '.join(kinds)}; got {text!r}")
+    return text
 
 
 def _budget(text: str) -> int | str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+lazy from PIL import Image
 lazy from scipy.ndimage import uniform_filter
 
 from mobius_models.arrays import Masks

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+lazy from PIL import Image, ImageOps
 
 from mobius_models.arrays import Pixels
 

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from PIL import Image
+lazy from PIL import Image
 lazy from skimage.segmentation import slic
 
 from mobius_models.arrays import Floats, Pixels, Regions

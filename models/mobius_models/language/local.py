@@ -83,8 +83,10 @@ class LocalClassifier(PromptedClassifier, ModuleClassifier):
 
     def shortcuts(self, rounded: bool) -> AbstractContextManager[Any]:
         """Cheaper linear layers, where the processor has them."""
+        if self.runner.device.type != "cpu":
+            return self.runner.precision(tf32=rounded)
         plan = Plan(onednn=onednn_multiplies_faster())
-        pays = self._costly and self.runner.device.type == "cpu" and (plan.onednn or rounded)
+        pays = self._costly and (plan.onednn or rounded)
         return Shortcuts(plan, self._prepared, rounded) if pays else nullcontext()
 
     def tokens(self, text: Any) -> Tokens:
@@ -96,7 +98,7 @@ class LocalClassifier(PromptedClassifier, ModuleClassifier):
         # A token at the edge of the text can merge with it, so the start is what unlike texts all leave.
         columns = zip(*(self.tokens((text, text)) for text in ("", "a", "Z", "1", ".")), strict=False)
         start = tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
-        with self.calling():
+        with self.calling(), self.runner.precision():
             return CausalScorer(self.module, replies, start)
 
     def generate(self, prompt: Tokens) -> Tokens:
@@ -159,7 +161,7 @@ class LocalInput(PromptedInput):
 
     def rough(self) -> MaskedInput:
         runner = self.classifier.runner
-        if runner.device.type != "cpu" or not runner.has_rough_calls:
+        if runner.device.type not in ("cpu", "cuda") or not runner.has_rough_calls:
             return self
         twin = copy(self)
         twin._rounded = True

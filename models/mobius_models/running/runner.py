@@ -13,7 +13,7 @@ from mobius_models.arrays import Floats
 from mobius_models.batching import Batcher
 from mobius_models.running import shortcuts
 from mobius_models.running.shortcuts import OtherTokensSpoilt, Plan, Prepared, Shortcuts
-from mobius_models.running.state import is_costly, placement
+from mobius_models.running.state import cuda_precision, is_costly, placement
 from mobius_models.running.survey import Survey
 from mobius_models.scores import NoScoresError, find_scores
 
@@ -62,6 +62,10 @@ class Runner:
         self.batches_checked = False
         self._wide: dict[str, torch.Tensor] = {}
         self._prepared: Prepared = {}
+        self._sets_precision = self.device.type == "cuda"
+
+    def precision(self, tf32: bool = False) -> AbstractContextManager[None]:
+        return cuda_precision("tf32" if tf32 else "ieee") if self._sets_precision else nullcontext()
 
     @property
     def has_rough_calls(self) -> bool:
@@ -86,8 +90,7 @@ class Runner:
         if way == "rough" and self.device.type != "cpu":
             if self._widens:
                 return self._run(inputs, widened=False)
-            with shortcuts.tf32():
-                return self(inputs, "quick")
+            return self._run(inputs, Shortcuts(self.plan, self._prepared), tf32=True)
         return self._run(inputs, Shortcuts(self.plan, self._prepared, rounded=way == "rough"))
 
     def choose_shortcuts(self, one: Callable[[], Inputs]) -> None:
@@ -133,7 +136,11 @@ class Runner:
         return False
 
     def _run(
-        self, inputs: Inputs, mode: AbstractContextManager[Any] | None = None, widened: bool = True
+        self,
+        inputs: Inputs,
+        mode: AbstractContextManager[Any] | None = None,
+        widened: bool = True,
+        tf32: bool = False,
     ) -> Floats:
         named = inputs if isinstance(inputs, dict) else {"": inputs}
         first = next(iter(named.values()))
@@ -142,8 +149,15 @@ class Runner:
             return self._in_exported_batches(inputs, count)
         if not widened:
             named = {k: v.to(self.own_dtype) if _is_float(v) else v for k, v in named.items()}
-        with mode or nullcontext():
-            reply = self._reply(named, widened)
+        try:
+            with self.precision(tf32), mode or nullcontext():
+                reply = self._reply(named, widened)
+        except RuntimeError as error:
+            # Torch's older switches, as in cudnn.flags(), cannot be read while the newer ones are set.
+            if not (self._sets_precision and "legacy and new APIs" in str(error)):
+                raise
+            self._sets_precision = False
+            return self._run(inputs, mode, widened)
         try:
             return find_scores(reply, count, self._labels)[0]
         except NoScoresError as error:

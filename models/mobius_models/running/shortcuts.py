@@ -3,8 +3,7 @@
 Each is chosen by what torch reports of the processor, and never by a clock.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,16 +42,6 @@ def _has_avx512() -> bool:
 
 def has_tf32(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-
-
-@contextmanager
-def tf32() -> Iterator[None]:
-    earlier = torch.backends.cuda.matmul.fp32_precision
-    torch.backends.cuda.matmul.fp32_precision = "tf32"
-    try:
-        yield
-    finally:
-        torch.backends.cuda.matmul.fp32_precision = earlier
 
 
 @dataclass(frozen=True)

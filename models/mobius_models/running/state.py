@@ -2,14 +2,16 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import chain
 from threading import RLock
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import torch
 
 _locks: WeakKeyDictionary[torch.nn.Module, RLock] = WeakKeyDictionary()
+_precision_lock = RLock()
 
 
 @contextmanager
@@ -29,6 +31,20 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
         finally:
             for part in training:
                 part.training = True
+
+
+@contextmanager
+def cuda_precision(wanted: Literal["ieee", "tf32"]) -> Iterator[None]:
+    """How float32 is multiplied. Left alone, torch convolves in TF32, which keeps three digits."""
+    backends = torch.backends
+    levels: Any = backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+    with _precision_lock, ExitStack() as undo:  # the settings are the whole process's
+        # From the top down, since a level that has once been set no longer follows those above it.
+        for level in levels:
+            if level.fp32_precision != wanted:
+                undo.callback(setattr, level, "fp32_precision", level.fp32_precision)
+                level.fp32_precision = wanted
+        yield
 
 
 def _compiled(module: torch.nn.Module) -> bool:

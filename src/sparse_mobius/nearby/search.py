@@ -48,6 +48,15 @@ def explore(queries: Queries, spectrum: Spectrum, count: int, rng: np.random.Gen
         reserved = int(NEAR_SHARE * min(end - len(queries), calls.n))
         _search(queries, spectrum, wanted, near[:reserved], end, rng)
     queries.some_of(near_masks(effects, 8 * (end - len(queries)), rng), Reason.CHECK, end - len(queries))
+    _confirm_edits(queries)
+
+
+def _confirm_edits(queries: Queries) -> None:
+    """An edit that the search did not better may be a rough call, whose label rounding could have changed."""
+    precise: set[int | None] = {None}
+    while rows := {goal.best_call(queries.calls()) for goal in goals(queries.calls())} - precise:
+        queries.make_precise(np.array(list(rows)))
+        precise |= rows
 
 
 def near_masks(effects: Floats, count: int, rng: np.random.Generator) -> Masks:

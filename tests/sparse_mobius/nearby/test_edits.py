@@ -128,3 +128,19 @@ def test_a_long_flip_is_found_in_few_batches():
 def test_small_inputs_and_small_counts(n, count):
     spectrum = Spectrum({(): -1} | {(i,): 3 / n for i in range(n)}, n)
     assert flip(explored(binary(spectrum), spectrum, count, calls=8)).output <= 0
+
+
+def test_an_edit_never_rests_on_a_rounded_call():
+    spectrum = Spectrum({(): 0.01} | {(i,): 0.5 for i in range(1, 20)}, 20)
+
+    class Rounding(Classifier):
+        def ask(self, masks, rough=False, **_):
+            return binary(Spectrum(dict(spectrum) | {(): -5.0}, 20) if rough else spectrum).ask(masks)
+
+    queries, rng = Queries(Rounding(binary(spectrum).logits, 20, None), 20, 44), np.random.default_rng(0)
+    queries(end_masks(20), Reason.CHECK)
+    queries.start_fitting()
+    queries(random_masks(20, 40, rng))
+    assert flip(queries.calls()) is not None
+    explore(queries, spectrum, 2, rng)
+    assert flip(queries.calls()) is None

@@ -24,14 +24,17 @@ def choose_masks(posterior: Posterior, pool: Points, count: int, weighting: str)
         slopes.square() + constants.LEAST_SQUARED_SLOPE
     )
     variance = covariance.diagonal().clone()
-    shapley = weighting == "shapley"
-    aim = _ShapleyValues(covariance, slopes, signs.T) if shapley else _Values(covariance, slopes)
+    aim = (
+        _ShapleyValues(covariance, slopes, signs.T, belief.noise_variance)
+        if weighting == "shapley"
+        else _Values(covariance, slopes)
+    )
 
     updates = covariance.new_zeros(min(count, len(pool)), len(pool))
     taken = torch.zeros_like(variance, dtype=torch.bool)
     for step in range(len(updates)):
         spread, earlier = variance.clamp(min=0) + noise, updates[:step]
-        best = (aim.gain(variance) / spread).masked_fill(taken, -torch.inf).argmax()
+        best = aim.gain(variance, spread).masked_fill(taken, -torch.inf).argmax()
         update = (covariance[best] - earlier[:, best] @ earlier) / spread[best].sqrt()
         aim.learn(update, earlier)
         variance -= update.square()
@@ -46,8 +49,8 @@ class _Values:
         self._covariance, self._weights = covariance, slopes.square()
         self._gain = covariance.square() @ self._weights
 
-    def gain(self, variance: Tensor) -> Tensor:
-        return self._gain - self._weights * variance.square()
+    def gain(self, variance: Tensor, spread: Tensor) -> Tensor:
+        return (self._gain - self._weights * variance.square()) / spread
 
     def learn(self, update: Tensor, earlier: Tensor) -> None:
         """The covariance, less the outer products of the `earlier` updates, now loses that of `update`."""
@@ -57,9 +60,13 @@ class _Values:
 
 
 class _ShapleyValues:
-    """The Shapley values of f, as a pool with masks of all sizes estimates them."""
+    """The Shapley values of f, as a pool with masks of all sizes estimates them.
 
-    def __init__(self, covariance: Tensor, slopes: Tensor, signs: Tensor) -> None:
+    A mask that keeps or hides only one or two features weighs much on its own. So asking it also gains what
+    the process puts down to noise, and the chance of a rare value that no other call would hint at.
+    """
+
+    def __init__(self, covariance: Tensor, slopes: Tensor, signs: Tensor, noise: Tensor) -> None:
         lean = signs.mean(1, keepdim=True)
         n, sizes = signs.shape[1], (signs > 0).sum(1)
         # A size with few masks is in the pool whole. Elsewhere a mask stands in for many others.
@@ -67,11 +74,14 @@ class _ShapleyValues:
             min=1e-6
         )
         self._standing_in = torch.exp(-draws)
-        self._weights = ((signs - lean) / (1 - lean.square())).T * slopes * draws / -torch.expm1(-draws)
-        self._covariance = self._weights @ covariance
+        weights = ((signs - lean) / (1 - lean.square())).T * draws / -torch.expm1(-draws)
+        self._surprise = constants.SURPRISE_VARIANCE * (weights * (1 - self._standing_in)).square().sum(0)
+        self._weights = weights * slopes
+        self._covariance = self._weights @ covariance + self._weights * noise * (1 - self._standing_in)
 
-    def gain(self, variance: Tensor) -> Tensor:
-        return (self._covariance - self._weights * variance * self._standing_in).square().sum(0)
+    def gain(self, variance: Tensor, spread: Tensor) -> Tensor:
+        others = self._covariance - self._weights * variance * self._standing_in
+        return others.square().sum(0) / spread + self._surprise
 
     def learn(self, update: Tensor, earlier: Tensor) -> None:
         self._covariance.addr_(self._weights @ update, update, alpha=-1)

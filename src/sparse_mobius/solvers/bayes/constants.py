@@ -20,6 +20,8 @@ POOL = 1536
 """The free masks among which a round chooses."""
 EDGE_SHARE = 0.06
 """Under the uniform weighting, the share of calls on which the Shapley values depend most."""
+SURPRISE_VARIANCE = 0.03
+"""What rare values add to the variance of any one call, however flat f has looked around it."""
 SATURATION_NOISE, LEAST_SQUARED_SLOPE = 0.05, 0.02
 """A call where the warp is flat says little of the latent value, so it counts as this much noisier."""
 
@@ -57,7 +59,9 @@ POOLED_PRIORS = {
 """Where the units' pooled states are known, they explain most of f."""
 
 # The warp
-WARP_PIECES = 16
+WARP_PIECES, WARP_REACH = 16, 5.0
+"""The knots are evenly spaced in the log-odds of the values' range, out to this reach."""
+WARP_POWER_DEVIATION = 0.3
 WARP_DEVIATION, WARP_SMOOTHNESS = 0.5, 10.0
 """The prior on each piece's log slope, and the penalty on its change from piece to piece."""
 SATURATED_STEEPNESS, SATURATED_EDGE = 0.7, 0.9
@@ -98,6 +102,8 @@ TERMS, TERMS_A_CALL, FEATURES_A_FURTHER_TERM = (600, 3000), 2, 15
 """The least and most interactions. Each call brings two, and one more for every 15 features."""
 PICTURE_TERMS, PICTURE_TERMS_A_FEATURE = 500, 2
 """Enough for the drawn model, which is all that an automatic budget is spent for."""
+TERMS_AN_END = 12
+"""Times the squared z-score of f(nothing). The R² lost in reaching it falls as one over the terms."""
 PAIRS_A_TERM, PAIRS = 5, (2000, 16_000)
 """The free masks that are labelled, each with its complement."""
 PASS_SHARES = (0.08, 0.2, 0.4, 0.6, 0.8, 1.0)

@@ -48,11 +48,11 @@ def distil(
     interactions = int(np.clip(len(calls) * a_call, *constants.TERMS))
     if request.budget == "auto":
         interactions = min(interactions, constants.PICTURE_TERMS + constants.PICTURE_TERMS_A_FEATURE * n)
-    excess = calls.values - clip_ends(calls).values
-    # An outlying whole input gets a term of its own. An outlying empty one needs all the terms there are.
-    whole = excess * calls.masks.all(1) * (not request.max_order)
-    if (excess != whole).any():
-        interactions = constants.TERMS[1]
+    # An outlying whole input gets a term of its own. An outlying empty one takes many terms to reach.
+    whole = (calls.values - clip_ends(calls).values) * calls.masks.all(1) * (not request.max_order)
+    interactions = max(
+        interactions, int(min(constants.TERMS_AN_END * _empty_score(calls), constants.TERMS[1]))
+    )
     free = _free_masks(
         n, int(np.clip(constants.PAIRS_A_TERM * (interactions + n), *constants.PAIRS)), request.weighting, rng
     )
@@ -74,6 +74,14 @@ def distil(
     terms = [(term, spread * value) for term, value in _expand(parities).items()]
     spectrum = Spectrum([((), centre), *terms, (range(n), whole.sum() / max(int(repeats[0]), 1))], n)
     return spectrum, predicted[len(masks) :]
+
+
+def _empty_score(calls: Calls) -> float:
+    """The squared z-score of f(nothing) among the calls of middling size, or 0 if it is not known."""
+    middle = calls.values[np.abs(calls.sizes - calls.n / 2) < min(calls.n**0.5, calls.n / 2)]
+    if len(middle) < 2 or not middle.var():
+        return 0.0
+    return float(np.max((calls.values[calls.sizes == 0] - middle.mean()) ** 2, initial=0) / middle.var())
 
 
 @own_modes()

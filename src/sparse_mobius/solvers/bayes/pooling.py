@@ -25,6 +25,7 @@ def pooled_features(calls: Calls, signs: Tensor) -> Tensor:
     seen = states.calls[:CALLS_WITH_UNITS]
     order = torch.from_numpy(np.r_[seen, np.delete(np.arange(signs.shape[1]), seen)]).to(signs.device)
     recorded = torch.from_numpy(states.array[: len(seen)]).to(signs.device)
+    recorded = recorded if recorded.dtype == torch.float16 else recorded.float()  # half saves memory
     pool = _SoftmaxPool(recorded) if states.name == "softmax" else _MeanPool(recorded)
 
     signs = signs[:, order]

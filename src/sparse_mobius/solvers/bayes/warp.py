@@ -12,7 +12,10 @@ from torch import Tensor
 from sparse_mobius.solvers.bayes import constants
 from sparse_mobius.solvers.bayes.sampler import Parameters, Prior
 
-PRIORS = {"warp": Prior([0.0] * constants.WARP_PIECES, constants.WARP_DEVIATION)}
+PRIORS = {
+    "warp": Prior([0.0] * constants.WARP_PIECES, constants.WARP_DEVIATION),
+    "warp_powers": Prior([0.0, 0.0], constants.WARP_POWER_DEVIATION),
+}
 
 
 @dataclass(frozen=True)
@@ -34,27 +37,29 @@ class Warp:
 
 
 class Warper:
-    """Warps one set of values, for any setting of the parameters."""
+    """Warps one set of values, for any setting of the parameters.
+
+    At a share u of their range, the slope is u⁻ᵃ (1 - u)⁻ᵇ times a smooth factor. So powers of 0 and 0 leave
+    the values as they are, 1 and 0 take their log, and 1 and 1 turn probabilities into log-odds.
+    """
 
     def __init__(self, values: Tensor) -> None:
-        pieces = constants.WARP_PIECES
+        pieces, reach = constants.WARP_PIECES, constants.WARP_REACH
         low, span = values.min(), (values.max() - values.min()).clamp(min=1e-6)
-        steps = torch.arange(pieces + 1, device=values.device, dtype=values.dtype)
-        self._knots, place = low + span * steps / pieces, (values - low) / span * pieces
-        self._ramps = (place[:, None] - steps[:-1]).clamp(0, 1)
-        self._piece = place.long().clamp(max=pieces - 1)
-        crowding = torch.bincount(self._piece, minlength=pieces)
+        knots = torch.linspace(-reach, reach, pieces + 1, device=values.device, dtype=values.dtype).sigmoid()
+        margin, knots = knots[0], (knots - knots[0]) / (knots[-1] - knots[0])
+        self._knots, shares, middles = low + span * knots, (values - low) / span, (knots[1:] + knots[:-1]) / 2
+        self._ramps = ((shares[:, None] - knots[:-1]) / knots.diff()).clamp(0, 1)
+        self._piece = torch.bucketize(shares, knots[1:-1])
+        self._logs = (torch.stack([middles, 1 - middles]) + margin).log()
         # Values that pile up at an end are saturated: start from a warp that is steep at both.
-        saturates = crowding[[0, -1]].max() > len(values) / pieces
-        self._shape = (
-            -constants.SATURATED_STEEPNESS
-            * torch.log(1 - constants.SATURATED_EDGE * ((2 * steps[:-1] + 1) / pieces - 1) ** 2)
-            * saturates
-        )
+        saturates = (torch.stack([shares, 1 - shares]) < 1 / pieces).sum(1).max() > len(values) / pieces
+        steepness = -torch.log(1 - constants.SATURATED_EDGE * (2 * middles - 1) ** 2)
+        self._shape = knots.diff().log() + constants.SATURATED_STEEPNESS * steepness * saturates
 
     def __call__(self, v: Parameters) -> tuple[Tensor, Warp]:
         """The latents, with mean 0 and variance 1, and the map that gave them."""
-        rise = (self._shape + v["warp"]).exp()
+        rise = (self._shape + v["warp"] - v["warp_powers"] @ self._logs).exp()
         warped = self._ramps @ rise
         centre, spread = warped.mean(), warped.std() + 1e-3
         knots = torch.cat([rise.new_zeros(1), rise.cumsum(0)])
