@@ -11,8 +11,10 @@ CALLS_A_STEP = 1024
 """A gradient step costs the cube of its calls, so past this many each takes a random share."""
 
 # Which masks are asked for
-FIRST_ROUND, FIRST_ROUND_A_FEATURE = (24, 128), 2
+FIRST_ROUND, FIRST_ROUND_A_FEATURE = (16, 128), 2
 """The random masks that come first: the least and the most, and how many for each feature."""
+FEW_FEATURES = 16
+"""Up to this many, the least first round is enough to choose by."""
 ROUND_GROWTH = 1.5
 ACQUIRING_UP_TO = 1024
 """Masks are chosen, not drawn, from the end of a full first round until that costs more than calls do."""
@@ -28,8 +30,8 @@ SATURATION_NOISE, LEAST_SQUARED_SLOPE = 0.05, 0.02
 # The covariance
 PARTNERS = {True: (12, 4), False: (4, 12)}
 """A feature's neighbours and hubs, by whether positions are known. Without them, hubs matter more."""
-LOCAL_TERMS = 70
-"""Times the root of n: how many of the weightiest local terms are kept. The rest act as noise."""
+LOCAL_TERMS = {False: 100, True: 70}
+"""Times the root of n: how many local terms are kept, by whether states are pooled. The rest act as noise."""
 DISTANCE_POWER = 1.5
 """A neighbour's affinity falls as this power of its distance."""
 MEAN_VARIANCE = 2.0
@@ -39,7 +41,11 @@ AMPLITUDE_REACH = 2.0
 JITTER = 1e-3
 
 # Normal priors on the hyperparameters, as (mean, deviation). Variances and length scales are logs.
-RELEVANCE_DEVIATION = 1.0
+RELEVANCE_DEVIATION, OWN_ROLE_DEVIATION, OWN_GATE_DEVIATION = 1.0, 0.7, 0.4
+OWN_SLOPE_DEVIATION, OWN_SLOPE_FEATURES = 0.15, 30
+"""Past so many features, their slopes shrink so that the amplitude varies no more."""
+OFFSET_DEVIATION, FEW_OFFSETS = 0.7, 32
+"""Each of a few offsets is shared by so many pairs that its best value does not overfit."""
 PRIORS = {
     "relevance_powers": ([1.7, 1.7, 0.6, 1.1], 0.5),
     "gate": (0.4, 0.4),
@@ -50,6 +56,7 @@ PRIORS = {
 }
 AFFINITY_PRIORS = {True: ([-1.2, -4.5], 0.8), False: ([-2.0, -2.5], 0.8)}
 """Of neighbours and of hubs, by whether positions are known."""
+SMOOTH_PRIORS = {"smooth": ([-2.0, 0.2], 1.5)}
 POOLED_PRIORS = {
     "variances": ([-3.5, -3.5], 1.0),
     "noise_variance": (-2.7, 1.0),

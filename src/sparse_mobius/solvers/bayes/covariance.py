@@ -1,13 +1,14 @@
 """The prior covariance of f between two masks: what interactions are expected to look like.
 
-    k = Amplitude × (Additive + Local × Context) + a constant
+    k = Amplitude × (Additive + Local × Context + Smooth) + a constant
 
 Where the model's units are known, f is also linear in what they pool to, and two masks share their
 interactions only as far as they pool alike:
 
     k = Amplitude × (Additive + (Local × Context + a constant) × PooledSmooth) + PooledLinear + a constant
 
-Each feature has a learned relevance r. Its share of each role in the kernel is a softmax of a power of that.
+Each feature has a learned relevance. Its share of each role in the kernel is a softmax of a power of that,
+plus a deviation of its own.
 """
 
 import numpy as np
@@ -22,19 +23,28 @@ from sparse_mobius.solvers.bayes.sampler import Parameters, Prior
 
 def priors(neighbours: Neighbours, pooled: bool) -> dict[str, Prior]:
     shared = constants.PRIORS | {"affinities": constants.AFFINITY_PRIORS[neighbours.known]}
-    shared |= constants.POOLED_PRIORS if pooled else {}
-    relevance = Prior(np.zeros(neighbours.n), constants.RELEVANCE_DEVIATION, sampled=True)
-    return {"relevance": relevance} | {name: Prior(*prior) for name, prior in shared.items()}
+    shared |= constants.POOLED_PRIORS if pooled else constants.SMOOTH_PRIORS
+    n, offsets = neighbours.n, neighbours.offset_count
+    slope = constants.OWN_SLOPE_DEVIATION * min(1, constants.OWN_SLOPE_FEATURES / n) ** 0.5
+    return {
+        "relevance": Prior(np.zeros(n), constants.RELEVANCE_DEVIATION, sampled=True),
+        "own_roles": Prior(np.zeros(4 * n), constants.OWN_ROLE_DEVIATION, sampled=True),
+        "own_gates": Prior(np.zeros(n), constants.OWN_GATE_DEVIATION, sampled=True),
+        "own_slopes": Prior(np.zeros(n), slope, sampled=True),
+        "offsets": Prior(
+            np.zeros(offsets), constants.OFFSET_DEVIATION, sampled=offsets > constants.FEW_OFFSETS
+        ),
+    } | {name: Prior(*prior) for name, prior in shared.items()}
 
 
 class Covariance:
     """The kernel and the noise at one setting of the hyperparameters."""
 
     def __init__(self, neighbours: Neighbours, v: Parameters) -> None:
-        shares = (v["relevance_powers"][:, None] * v["relevance"]).softmax(1).clamp(min=1e-9)
-        alone, centre, partner, context = shares
+        roles = v["relevance_powers"][:, None] * v["relevance"] + v["own_roles"].view(4, -1)
+        alone, centre, partner, context = roles.softmax(1).clamp(min=1e-9)
         additive, local = v["variances"].exp()
-        self._amplitude, self._noise = Amplitude(alone, v["amplitude_slopes"]), v["noise_variance"].exp()
+        self._amplitude, self._noise = Amplitude(alone, v), v["noise_variance"].exp()
         interactions = Local(neighbours, local * centre, partner, v) * Context(
             v["inverse_length_scale"].exp() * context
         )
@@ -43,6 +53,9 @@ class Covariance:
             variance, steepness = v["pooled_smooth"].exp()
             interactions = (interactions + Constant(variance)) * PooledSmooth(steepness)
             linear += PooledLinear(v["pooled_variances"].exp())
+        else:
+            variance, steepness = v["smooth"].exp()
+            interactions += Constant(variance) * Context(steepness * context)
         self.kernel = self._amplitude * (Additive(additive * alone) + interactions) + linear
 
     def noise_variance(self, points: Points) -> Tensor:
@@ -52,9 +65,9 @@ class Covariance:
 class Amplitude(DotProduct):
     """k = a(x) a(x'), where log a(x) = c tanh(s · x / c). f varies more or less as more is kept."""
 
-    def __init__(self, shares: Tensor, slopes: Tensor) -> None:
-        root = shares.sqrt()
-        self._slopes = root * (slopes[0] / root.sum().sqrt()) + slopes[1] / len(root) ** 0.5
+    def __init__(self, shares: Tensor, v: Parameters) -> None:
+        root, (relevant, even) = shares.sqrt(), v["amplitude_slopes"]
+        self._slopes = root * (v["own_slopes"] + relevant / root.sum().sqrt()) + even / len(root) ** 0.5
 
     def embed(self, points: Points) -> Tensor:
         reach = constants.AMPLITUDE_REACH
@@ -74,7 +87,7 @@ class Additive(DotProduct):
 
 
 class Local(DotProduct):
-    """k = Σₜ σₜ² φₜ(x) φₜ(x'), where φₜ(x) = (x_c + gate) x_p x_q for a centre c and up to two partners.
+    """k = Σₜ σₜ² φₜ(x) φₜ(x'), where φₜ(x) = (x_c + gate_c) x_p x_q for a centre c and up to two partners.
 
     A feature's partners are its neighbours, and the hubs: the most relevant features of all. A centre's
     variance is shared among its terms by the partners' relevance and affinity. A gate of 0 makes a term a
@@ -82,7 +95,8 @@ class Local(DotProduct):
     """
 
     def __init__(self, neighbours: Neighbours, variances: Tensor, shares: Tensor, v: Parameters) -> None:
-        n, self._gate, (near, hub) = neighbours.n, v["gate"], v["affinities"]
+        n, (near, hub) = neighbours.n, v["affinities"]
+        near = near + v["offsets"][neighbours.offsets]
         hubs = v["relevance"].topk(neighbours.hubs).indices.expand(n, -1)
         features = torch.arange(n, device=hubs.device)[:, None]
         new = (hubs != features) & (hubs[:, :, None] != neighbours.nearest[:, None]).all(2)
@@ -95,20 +109,25 @@ class Local(DotProduct):
         )
         deviations = deviations * (variances / deviations.square().sum(1)).sqrt()[:, None]
 
-        count, choices = min(deviations.numel(), int(constants.LOCAL_TERMS * n**0.5)), deviations.shape[1]
+        most = int(constants.LOCAL_TERMS["pooled_smooth" in v] * n**0.5)
+        count, choices = min(deviations.numel(), most), deviations.shape[1]
         self._deviations, kept = deviations.flatten().topk(count, sorted=False)
         self._centres, slots = kept // choices, neighbours.slots[:, kept % choices]
+        self._gates = (v["gate"] + v["own_gates"])[self._centres, None]
         self._partners = torch.cat([partners, torch.full_like(features, n)], 1)[self._centres, slots]
 
     def embed(self, points: Points) -> Tensor:
         x = torch.cat([points.signs, points.signs.new_ones(1, len(points))])  # the last row is no partner
         partners = x.index_select(0, self._partners[0]).mul_(x.index_select(0, self._partners[1]))
         parities = x.index_select(0, self._centres).mul_(partners)
-        return torch.addcmul(parities, partners, self._gate) * self._deviations[:, None]
+        return torch.addcmul(parities, partners, self._gates) * self._deviations[:, None]
 
 
 class Context(SquaredExponential):
-    """k = exp(-Σᵢ wᵢ [xᵢ ≠ x'ᵢ]): a local term's value drifts as relevant features elsewhere change."""
+    """k = exp(-Σᵢ wᵢ [xᵢ ≠ x'ᵢ]): a local term's value drifts as relevant features elsewhere change.
+
+    Times a constant, with weights of its own, it is Smooth: what f does that no local term can.
+    """
 
     def __init__(self, weights: Tensor) -> None:
         self._scales = (weights / 2).sqrt()[:, None]

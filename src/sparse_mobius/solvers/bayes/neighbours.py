@@ -20,7 +20,14 @@ class Neighbours:
         distances = np.take_along_axis(distances, nearest, 1)
         gaps = np.where(distances > 0, distances, np.inf).min(1, initial=np.inf)
         spacing = np.median(gaps[np.isfinite(gaps)]) if distances.any() else 1
+        offsets = np.round((places[nearest] - places[:, None]) / spacing).reshape(-1, places.shape[1])
+        distinct, which = np.unique(offsets, axis=0, return_inverse=True)
 
+        self.offset_count, self.offsets = (
+            len(distinct),
+            torch.from_numpy(which.reshape(nearest.shape)).to(device),
+        )
+        """Each neighbour's offset, such as "the next word" or "the cell above", by its number."""
         self.hubs = min(hubs, n)
         """How many of the most relevant features are partners of all the others."""
         self.nearest = torch.from_numpy(nearest).to(device)

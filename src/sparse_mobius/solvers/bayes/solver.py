@@ -34,7 +34,8 @@ class BayesSolver:
         self._process = Process(queries.n, positions, device, rng)
         self._most_calls, self._searched = most_calls or constants.MAX_CALLS, 0
         self._edges = round(constants.EDGE_SHARE * len(queries))
-        self._first_round = max(constants.FIRST_ROUND_A_FEATURE * queries.n, constants.FIRST_ROUND[0])
+        few = queries.n <= constants.FEW_FEATURES
+        self._first_round = constants.FIRST_ROUND[0] if few else constants.FIRST_ROUND_A_FEATURE * queries.n
 
     def search(self) -> Proposal | None:
         queries, growth = self._queries, constants.ROUND_GROWTH

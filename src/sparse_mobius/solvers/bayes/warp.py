@@ -40,7 +40,8 @@ class Warper:
     """Warps one set of values, for any setting of the parameters.
 
     At a share u of their range, the slope is u⁻ᵃ (1 - u)⁻ᵇ times a smooth factor. So powers of 0 and 0 leave
-    the values as they are, 1 and 0 take their log, and 1 and 1 turn probabilities into log-odds.
+    the values as they are, 1 and 0 take their log, and 1 and 1 turn probabilities into log-odds. A negative
+    power would flatten an end, past which predictions would run wild.
     """
 
     def __init__(self, values: Tensor) -> None:
@@ -59,7 +60,7 @@ class Warper:
 
     def __call__(self, v: Parameters) -> tuple[Tensor, Warp]:
         """The latents, with mean 0 and variance 1, and the map that gave them."""
-        rise = (self._shape + v["warp"] - v["warp_powers"] @ self._logs).exp()
+        rise = (self._shape + v["warp"] - v["warp_powers"].clamp(min=0) @ self._logs).exp()
         warped = self._ramps @ rise
         centre, spread = warped.mean(), warped.std() + 1e-3
         knots = torch.cat([rise.new_zeros(1), rise.cumsum(0)])
