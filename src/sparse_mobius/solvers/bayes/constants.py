@@ -47,10 +47,10 @@ OWN_SLOPE_DEVIATION, OWN_SLOPE_FEATURES = 0.15, 30
 OFFSET_DEVIATION, FEW_OFFSETS = 0.7, 32
 """Each of a few offsets is shared by so many pairs that its best value does not overfit."""
 PRIORS = {
-    "relevance_powers": ([1.7, 1.7, 0.6, 1.1], 0.5),
-    "gate": (0.4, 0.4),
+    "relevance_powers": ([1.6, 1.6, 0.45, 1.05], 0.5),
+    "gate": (0.5, 0.4),
     "amplitude_slopes": ([0.0, 0.0], 0.15),
-    "variances": ([log(0.2), log(0.4)], 1.5),
+    "variances": ([log(0.2), log(0.3)], 1.5),
     "inverse_length_scale": (log(0.4), 1.5),
     "noise_variance": (-4.0, 1.5),
 }
@@ -111,8 +111,8 @@ PICTURE_TERMS, PICTURE_TERMS_A_FEATURE = 500, 2
 """Enough for the drawn model, which is all that an automatic budget is spent for."""
 TERMS_AN_END = 12
 """Times the squared z-score of f(nothing). The R² lost in reaching it falls as one over the terms."""
-PAIRS_A_TERM, PAIRS = 5, (2000, 16_000)
-"""The free masks that are labelled, each with its complement."""
+PAIRS_A_TERM, PICTURE_PAIRS_A_TERM, PAIRS = 10, 5, (2000, 28_000)
+"""The free masks that are labelled, each with its complement. The drawn model needs fewer."""
 PASS_SHARES = (0.08, 0.2, 0.4, 0.6, 0.8, 1.0)
 """The share of the interactions that each pass has found by its end."""
 PARENTS, CANDIDATES_A_TERM, PARITY_SIGNIFICANCE, PARITY_PENALTY = 384, 6, 2.4, 1e-4
