@@ -9,7 +9,7 @@ demo: $(VENV)/.package
 	$(BIN)/mobius-explain text "Her acting never fails to impress" --out demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -4,17 +4,16 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 lazy from PIL import Image, UnidentifiedImageError
 
 from mobius_explainer.datasets.records import Unreadable, find_column, matching
 from mobius_explainer.datasets.sources import is_image, open_source
+from mobius_explainer.files import digest
 
 
 @dataclass(frozen=True)
@@ -55,20 +54,8 @@ class Row:
 
     def digest(self) -> str:
         """Tells this row's input from another."""
-        return digest(self.loaded().x if self.reference is None else [self.x, self.reference])
-
-
-def digest(x: Any) -> str:
-    if isinstance(x, ImageFile):
-        content = x.data
-    elif hasattr(x, "getexif"):  # a PIL image
-        content = f"{x.size} {x.mode} {x.getpalette()}".encode() + x.tobytes()
-    elif getattr(x, "ndim", 0):
-        array = np.asarray(x.detach().cpu().double() if hasattr(x, "detach") else x)
-        content = f"{array.shape} {array.dtype}".encode() + array.tobytes()
-    else:
-        content = ascii(x).encode()
-    return sha256(content).hexdigest()[:16]
+        x = self.loaded().x if self.reference is None else [self.x, self.reference]
+        return digest(x.data if isinstance(x, ImageFile) else x)
 
 
 class Rows:
