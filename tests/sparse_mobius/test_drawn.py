@@ -285,3 +285,14 @@ def test_the_curves_derivatives_match_finite_differences():
     assert at.slopes == pytest.approx(
         (curve.bent(shape, scores + step).outputs - at.outputs) / step, abs=1e-4
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pair_that_overrides_the_other_words_is_the_largest_interaction(seed):
+    weights = np.r_[0, 0, -9, np.random.default_rng(seed).normal(0, 0.8, 7)]
+
+    def f(masks):
+        return np.where(masks[:, 0] & masks[:, 1], 5.6, 5 * np.tanh((4 + masks @ weights) / 5))
+
+    terms = draw(sm.transform(f, 10, budget=128, seed=seed)).terms
+    assert max((term for term in terms if len(term) > 1), key=lambda term: abs(terms[term])) == (0, 1)

@@ -12,12 +12,12 @@ from sparse_mobius.drawn.fitting import Fit
 from sparse_mobius.drawn.model import Drawn
 from sparse_mobius.recovery import Recovery
 
-OPTIMISM = 2.5
+OPTIMISM = 1.25
 """The error on new masks exceeds that on the fitted calls by this share of it, for each term a call."""
 SEEN_WORTH = 40
 """The error on the fitted calls, so corrected, is as sure as that on this many held-out calls."""
 MOST_CALLS = 2048
-REACH = 1.5
+REACH = 1.4
 """Half the width of a 90% interval, in standard errors. They count the whole misfit as noise, hence less
 than the normal 1.64."""
 FEW_HELD_OUT = 6

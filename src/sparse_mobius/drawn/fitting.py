@@ -166,10 +166,15 @@ class Fit:
             fit = replace(fit, ridge=4 * fit.ridge).improved(LAST_STEPS)
         return fit
 
-    def with_terms(self, interactions: tuple[Term, ...]) -> Fit:
-        """With other interactions. Those that stay keep their weights."""
-        fixed, known = np.split(self.weights, [len(self.weights) - len(self.interactions)])
-        by_term = dict(zip(self.interactions, known, strict=True))
+    @property
+    def interaction_weights(self) -> dict[Term, float]:
+        last = self.weights[len(self.weights) - len(self.interactions) :]
+        return dict(zip(self.interactions, last.tolist(), strict=True))
+
+    def with_terms(self, interactions: tuple[Term, ...], changed: dict[Term, float] | None = None) -> Fit:
+        """With other interactions. Those that stay keep their weights, unless these are `changed`."""
+        fixed = self.weights[: len(self.weights) - len(self.interactions)]
+        by_term = self.interaction_weights | (changed or {})
         weights = np.concatenate([fixed, [by_term.get(term, 0.0) for term in interactions]])
         return replace(
             self, interactions=interactions, columns=self.sample.columns(interactions), weights=weights

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from sparse_mobius.arrays import Floats, Term
-from sparse_mobius.drawn.fitting import FIRM, Fit, additive_fit
+from sparse_mobius.drawn.fitting import FIRM, LAST_STEPS, Fit, additive_fit
 from sparse_mobius.drawn.sample import Sample
 
 MOST_INTERACTIONS = 10
@@ -28,9 +28,25 @@ def straight_and_bent(sample: Sample, cost: float) -> tuple[Fit, Fit]:
     # A curve over two features can mimic their interaction, and no small step leads away from that.
     starts = additive, with_interactions(additive, cost, [(1, 0.0)])
     bent = _best([start.bent() for start in starts], cost)
-    return with_interactions(additive, cost, STRAIGHT_ROUNDS), with_interactions(
-        bent, cost, BENT_ROUNDS
-    ).settled()
+    bent = with_interactions(bent, cost, BENT_ROUNDS).settled()
+    return with_interactions(additive, cost, STRAIGHT_ROUNDS), _merged(bent, cost)
+
+
+def _merged(fit: Fit, cost: float) -> Fit:
+    """Fold terms into a smaller one that they hold, where the curve can do their work.
+
+    A pair that overrides every other word is one large term under a flat curve. The penalty on large values
+    would rather spread it over the pair and its triples, so here the error alone decides.
+    """
+    for part in sorted(fit.interactions, key=len):
+        weights, own = fit.interaction_weights, fit.interaction_weights.get(part, 0)
+        wholes = [term for term, weight in weights.items() if set(part) < set(term) and weight * own > 0]
+        if wholes:
+            own += max((weights[term] for term in wholes), key=abs)
+            rest = tuple(term for term in weights if term not in wholes)
+            merged = fit.with_terms(rest, {part: own}).improved(LAST_STEPS).bounded()
+            fit = merged if merged.error < fit.error + cost * len(wholes) else fit
+    return fit
 
 
 def with_interactions(fit: Fit, cost: float, rounds: Sequence[tuple[int, float]]) -> Fit:
