@@ -19,8 +19,8 @@ GROWTH = 1.5
 SETTLED, SLOW = 0.05, 0.12
 """Shares of f's variance by which a round may change the predictions: for the picture to have settled, and,
 from the usual goal on, for further calls to pay too little."""
-FAIR_R2 = 0.75
-"""Predictions that hold still early on count as settled only if they are also this good."""
+FAIR_R2, GOOD_R2 = 0.75, 0.9
+"""Predictions that hold still early on count as settled only if they are fair. Good ones may move slowly."""
 
 
 class Stopping:
@@ -54,7 +54,7 @@ class Stopping:
         if self.watches_picture:
             before, self._picture = self._picture, picture
             change = np.inf if before is None else np.var(picture - before) / (score.variance or 1)
-            if change <= SETTLED and score.r2 >= FAIR_R2:
+            if (change <= SETTLED and score.r2 >= FAIR_R2) or (change <= SLOW and sure >= GOOD_R2):
                 self.reason = "Stopped because more calls would hardly change the picture."
             elif change <= SLOW and self._goal >= self._usual:
                 self.reason = "Stopped because more calls would change the picture only slowly."
