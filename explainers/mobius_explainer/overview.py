@@ -38,6 +38,11 @@ class Recurring(NamedTuple):
     def examples(self) -> list[int]:
         return list(self.found_in[:EXAMPLES])
 
+    @property
+    def tally(self) -> str:
+        """Its count of rows, and how they split if they disagree on the sign."""
+        return count(self.rows, "row") + f", {self.raising:,} with +" * (0 < self.raising < self.rows)
+
 
 class Blamed(NamedTuple):
     name: str

@@ -9,7 +9,7 @@ from mobius_explainer.plots.render import render
 from mobius_explainer.plots.sheet import Sheet
 from mobius_explainer.plots.style import BODY, MUTED, RULE, SMALL, TITLE
 from mobius_explainer.rows import Row
-from mobius_explainer.wording import count, typeset
+from mobius_explainer.wording import typeset
 
 ROOM, GAP, LEAST_BARS = 460.0, 10.0, 60.0
 NAMES = 0.36
@@ -23,7 +23,7 @@ def plot_findings(found: Overview, max_display: int, ax: Axes | None) -> Figure 
 def _draw(sheet: Sheet, found: Overview, max_display: int) -> None:
     def bar(term: Recurring) -> Bar:
         row = Row(term.name, term.mean, note=typeset(found.note(term)))
-        return Bar(row, typeset(found.number(term.mean)), count(term.rows, "row"))
+        return Bar(row, typeset(found.number(term.mean)), term.tally)
 
     sheet.paragraph(0, found.title, sheet.room, TITLE)
     sheet.paragraph(sheet.height + 2, f"Mean effects. {found.direction}", sheet.room, BODY, MUTED)

@@ -116,9 +116,8 @@ def _line(name: str, bar: str, value: str, remark: str = "", sign: str = "") -> 
 def _finding(found: Overview, term: Recurring, reach: float) -> str:
     note = f' <span class="muted small">{escape(typeset(note))}</span>' if (note := found.note(term)) else ""
     bar = _bar(0.5 + min(term.mean, 0) / reach / 2, abs(term.mean) / reach / 2)
-    rows = count(term.rows, "row") + f", {term.raising:,} with +" * (0 < term.raising < term.rows)
     name, mean = f"<bdi>{escape(term.name)}</bdi>{note}", typeset(found.number(term.mean))
-    return _line(name, bar, mean, rows, _sign(term.mean))
+    return _line(name, bar, mean, term.tally, _sign(term.mean))
 
 
 def _row(found: Overview, card: Card, flip: Flip | None, pictured: Sequence[Blamed]) -> dict[str, Any]:

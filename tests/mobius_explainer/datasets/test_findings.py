@@ -192,6 +192,14 @@ def test_the_plot_fits_its_figure_without_overlaps(results):
     plt.close("all")
 
 
+def test_the_plot_and_the_page_say_when_a_terms_rows_disagree_on_its_sign(results):
+    findings = results.findings()
+    figure = findings.plot()
+    assert {"5 rows, 2 with +", "4 rows"} <= {text.get_text() for text in figure.findobj(Text)}
+    plt.close(figure)
+    assert "5 rows, 2 with +" in findings.to_html()
+
+
 def test_a_model_that_never_changes_has_findings_that_say_so():
     findings = MobiusExplainer(lambda texts: np.ones(len(texts))).explain_many(["a b"]).findings()
     assert "No interaction recurs" in findings.table()
