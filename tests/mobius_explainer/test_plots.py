@@ -186,6 +186,13 @@ def test_sentences_are_written_out_once_and_in_full():
         assert [drawn.count(sentence) for sentence in explanation.features] == [1] * 6
 
 
+def test_a_waterfall_whose_rows_name_every_feature_in_full_has_no_key():
+    layout = text_layout("Mohammed Khan made the movie. We saw it.", pattern=r"\S[^.]*\.")
+    drawn = " ".join(texts(explain(layout, {(0,): 3.0, (1,): 2.0, (0, 1): -1.0}).plot_waterfall()))
+    assert "[1] × [2]" in drawn
+    assert drawn.count("[2] We saw it.") == 1
+
+
 def test_repeated_words_unread_text_and_unsettled_terms_are_marked():
     explanation = explain(text_layout("bad " * 14, read=12), {(0,): 9.0, (1,): 0.02})
     assert {"bad₁", "bad₂"} <= set(texts(explanation.plot_waterfall()))

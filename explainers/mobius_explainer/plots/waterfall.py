@@ -60,7 +60,8 @@ def draw_waterfall(sheet: Sheet, shown: Breakdown) -> None:
     sheet.x_axis = (-zero / scale, 1 / scale)
     _draw_axis(sheet, bars, zero, scale, top)
     bars.draw(0, top, scale)
-    draw_key(sheet, key)
+    if not {f"{tag} {name}" for tag, name in key.items()} <= {step.row.name for step in steps}:
+        draw_key(sheet, key)
     small_print(sheet, shown)
 
 
