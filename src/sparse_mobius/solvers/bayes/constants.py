@@ -21,7 +21,8 @@ ACQUIRING_UP_TO = 1024
 POOL = 1536
 """The free masks among which a round chooses."""
 EDGE_SHARE = 0.06
-"""Under the uniform weighting, the share of calls on which the Shapley values depend most."""
+"""Under the uniform weighting, the share of calls on which the Shapley values depend most. It falls past a
+few features, where such masks are too many to cover and the calls would only be missed by R²."""
 SURPRISE_VARIANCE = 0.03
 """What rare values add to the variance of any one call, however flat f has looked around it."""
 SATURATION_NOISE, LEAST_SQUARED_SLOPE = 0.05, 0.02

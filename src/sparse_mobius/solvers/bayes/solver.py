@@ -33,7 +33,8 @@ class BayesSolver:
         self._queries, self._request, self._rng = queries, request, rng
         self._process = Process(queries.n, positions, device, rng)
         self._most_calls, self._searched = most_calls or constants.MAX_CALLS, 0
-        self._edges = round(constants.EDGE_SHARE * len(queries))
+        self._edge_share = constants.EDGE_SHARE * min(constants.FEW_FEATURES / queries.n, 1) ** 2
+        self._edges = round(self._edge_share * len(queries))
         few = queries.n <= constants.FEW_FEATURES
         self._first_round = constants.FIRST_ROUND[0] if few else constants.FIRST_ROUND_A_FEATURE * queries.n
 
@@ -82,7 +83,7 @@ class BayesSolver:
         )
         edges = 0
         if weighting == "uniform":
-            edges = min(round(constants.EDGE_SHARE * end) - self._edges, (end - made) // 2)
+            edges = min(round(self._edge_share * end) - self._edges, (end - made) // 2)
             self._edges += edges
         if self._first_round <= made < constants.ACQUIRING_UP_TO:
             queries(self._chosen({"shapley": edges, weighting: end - made - edges}))
