@@ -23,6 +23,8 @@ SIGNIFICANCE = 2.0
 """An interaction must explain this many times what one fitted to the recovery's errors would."""
 CURVE_COST = 2.5
 """In interactions. A steep curve over two features can mimic their AND, and would hide it."""
+SPARED_WORTH = 2
+"""Each interaction that a curve spares the reader counts double."""
 CLEARLY = 0.2
 """A curve that leaves only this share of the straight fit's error is no mimic."""
 WEAK = 0.25
@@ -56,7 +58,7 @@ def _curve_helps(plain: Drawn, curved: Drawn) -> bool:
     saved = len(plain.terms) - len(curved.terms)
     if saved >= 0 and 1 - curved.r2 + LEAST_RIDGE < CLEARLY * (1 - plain.r2):
         return True
-    return curved.r2 - plain.r2 > LEAST_GAIN * (CURVE_COST - saved)
+    return curved.r2 - plain.r2 > LEAST_GAIN * (CURVE_COST - max(saved, SPARED_WORTH * saved))
 
 
 def _largest_terms(spectrum: Spectrum, ends: Floats) -> Drawn:
