@@ -151,7 +151,8 @@ class Attempt:
                 request,
                 positions=f.positions,
                 earlier=earlier,
-                device=f.device,
+                # A few hundred calls make matrices too small to repay a GPU's launches.
+                device="cpu" if request.budget == "auto" else f.device,
                 near_input=True,
                 progress=progress,
             )

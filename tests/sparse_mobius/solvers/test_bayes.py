@@ -157,8 +157,10 @@ def test_the_shapley_weighting_and_both_kinds_of_interval_against_the_whole_tabl
             values = np.linalg.lstsq(summary.table.kept(masks), f(masks))[0]
             intervals = [*recovery.summary_intervals(summary).values(), *recovery.shapley_intervals()]
             covered += [low <= x <= high for x, (low, high) in zip([*values, *truth], intervals, strict=True)]
+            # The fit is nearly exact here, so all intervals may cover. They must not do so by being wide.
+            assert np.ptp(intervals, axis=1).mean() < 0.05 * np.abs(truth).max()
     assert errors["shapley"] < min(errors["uniform"], 0.005)
-    assert 0.8 < np.mean(covered) < 0.99
+    assert np.mean(covered) > 0.8
 
 
 class Pooling:
@@ -226,6 +228,17 @@ def test_the_fit_ignores_torchs_modes_and_defaults(weighting):
             assert sm.transform(f, 30, budget=200, weighting=weighting, device="cpu").spectrum == expected
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_a_lower_precision_for_matrix_products_does_not_reach_the_fit():
+    f = saturating(30)
+    expected = sm.transform(f, 30, budget=200).spectrum
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+    try:
+        assert sm.transform(f, 30, budget=200).spectrum == expected
+        assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
+    finally:
+        torch.backends.mkldnn.matmul.fp32_precision = "none"
 
 
 def test_a_large_offset_does_not_pass_for_a_constant():

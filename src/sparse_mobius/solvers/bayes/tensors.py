@@ -1,7 +1,8 @@
 """The solver's tensors: float32 on one device, whatever defaults the user has given torch."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,8 +57,14 @@ def block_slices(rows: int, width: int, device: torch.device, least: int = 256) 
 @contextmanager
 def own_modes() -> Iterator[None]:
     """Undo what the caller may have switched on for the model's sake. f itself is called outside."""
-    on_cuda = torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled("cuda") else nullcontext()
-    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False), on_cuda:
+    backends: Any = torch.backends
+    with torch.inference_mode(False), torch.no_grad(), ExitStack() as undo:
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            undo.enter_context(torch.autocast(device, enabled=False))
+        for products in backends.mkldnn.matmul, backends.cuda.matmul:
+            if products.fp32_precision in ("tf32", "bf16"):
+                undo.callback(setattr, products, "fp32_precision", products.fp32_precision)
+                products.fp32_precision = "ieee"
         yield
 
 
