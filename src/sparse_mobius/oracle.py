@@ -51,7 +51,8 @@ class _Function:
     def ask(
         self, masks: Masks, *, insides: bool = False, progress: Progress | None = None, **_: bool
     ) -> Reply:
-        reply = self.f.observe(masks) if insides and isinstance(self.f, Observable) else (self.f(masks), {})
+        f = self.f
+        reply: Reply = f.observe(masks) if insides and isinstance(f, Observable) else (f(masks), {})
         if progress:
             progress(len(masks))
         return reply

@@ -64,19 +64,19 @@ def test_a_module_that_shows_its_insides_is_not_paid_twice():
         rows, explainer = [], MobiusExplainer(model, tokenizer, white_box=True)
 
         def count(_, __, inputs):
-            if after and sum(rows) >= after[0]:
+            if after and len(rows) >= after[0]:
                 raise TimeoutError(after.pop())
-            rows.append(len(inputs["input_ids"]))
+            rows.extend(map(tuple, inputs["input_ids"].tolist()))
 
         model.register_forward_pre_hook(count, with_kwargs=True)
         if after:
             with pytest.raises(TimeoutError):
                 explainer(TEXT, budget=64)
-        return explainer(TEXT, budget=64), sum(rows)
+        return explainer(TEXT, budget=64), len(rows) - len(set(rows))
 
-    (result, calls), (_, unbroken) = run([30]), run([])
+    (result, repeats), (_, unbroken) = run([30]), run([])
     assert result.white_box
-    assert calls - unbroken <= REPEATS
+    assert repeats - unbroken <= REPEATS
 
 
 def test_refining_and_comparing_keep_their_calls():

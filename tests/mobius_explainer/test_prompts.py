@@ -47,7 +47,7 @@ def announced(printed):
 
 
 def test_the_command_states_its_calls_survives_a_failure_and_keeps_no_key(server, capsys):
-    argv = ["text", *OPTIONS, "the film was not very good", "--base-url", server.url]
+    argv = ["text", "the film was not very good", *OPTIONS, "--base-url", server.url]
     server.answers = 30
     assert main(argv) == 1
     answered = {request["text"] for request in server.requests[:30]}

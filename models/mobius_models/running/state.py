@@ -36,8 +36,8 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
 @contextmanager
 def cuda_precision(wanted: Literal["ieee", "tf32"]) -> Iterator[None]:
     """How float32 is multiplied. Left alone, torch convolves in TF32, which keeps three digits."""
-    backends = torch.backends
-    levels: Any = backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+    backends: Any = torch.backends
+    levels = backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
     with _precision_lock, ExitStack() as undo:  # the settings are the whole process's
         # From the top down, since a level that has once been set no longer follows those above it.
         for level in levels:

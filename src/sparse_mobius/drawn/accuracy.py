@@ -30,7 +30,7 @@ def measured(drawn: Drawn, fit: Fit, recovery: Recovery) -> Drawn:
         return drawn
     r2, variance = _r2_and_variance(drawn, fit.sample.unit, recovery)
     unasked = 1.0 if recovery.noise else max(1 - recovery.fitted * 0.5**drawn.n, 0)
-    widening = 1 + (FEW_HELD_OUT / max(np.isfinite(recovery.errors).sum(), FEW_HELD_OUT)) ** 2
+    widening = 1 + (FEW_HELD_OUT / max(int(np.isfinite(recovery.errors).sum()), FEW_HELD_OUT)) ** 2
     reach = (
         widening * REACH * np.sqrt((1 - r2) * variance * unasked / recovery.fitted) * _standard_errors(fit)
     )

@@ -135,11 +135,13 @@ class _Correction:
         }
 
     def _scales(self, hidden: Masks, moves: Floats) -> Floats:
-        return np.sqrt(SPREAD**2 * (hidden @ self._weights) + moves**2)
+        shares: Floats = hidden @ self._weights
+        return np.sqrt(SPREAD**2 * shares + moves**2)
 
     def _kernel(self, hidden: Masks, moves: Floats) -> Floats:
         """Between these masks and the anchors."""
         shares = np.outer(hidden @ self._weights, self._hidden @ self._weights)
         squared_cosines = (hidden @ (self._hidden * self._weights).T) ** 2 / np.maximum(shares, 1e-300)
         scales = np.outer(self._scales(hidden, moves), self._scales(self._hidden, self._moves))
-        return scales * (1 + OVERLAP * squared_cosines) + SLOPE * np.outer(moves, self._moves)
+        prior: Floats = scales * (1 + OVERLAP * squared_cosines) + SLOPE * np.outer(moves, self._moves)
+        return prior

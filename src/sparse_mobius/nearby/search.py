@@ -65,7 +65,7 @@ def near_masks(effects: Floats, count: int, rng: np.random.Generator) -> Masks:
     hidden = [order[:size] for size in range(1, MOST_HIDDEN + 1)]
     for draw in range(count):
         among = order[:STRONGEST] if draw % 2 else order
-        hidden.append(rng.choice(among, min(rng.integers(1, MOST_HIDDEN + 1), n), replace=False))
+        hidden.append(rng.choice(among, min(int(rng.integers(1, MOST_HIDDEN + 1)), n), replace=False))
     masks = np.ones((len(hidden), n), bool)
     for mask, features in zip(masks, hidden, strict=True):
         mask[features] = False

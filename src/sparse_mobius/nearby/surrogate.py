@@ -77,13 +77,16 @@ class Surrogate:
 
     def deviations(self, masks: Masks) -> Floats:
         cross = self._kernel(masks, self._masks)
-        return np.sqrt(self._variance * (1 + NOISE_VARIANCE - np.sum(cross @ self._precision * cross, 1)))
+        explained: Floats = np.sum(cross @ self._precision * cross, 1)
+        return np.sqrt(self._variance * (1 + NOISE_VARIANCE - explained))
 
     def covariance(self, masks: Masks) -> Floats:
         cross = self._kernel(masks, self._masks)
         prior = self._kernel(masks, masks) + NOISE_VARIANCE * np.eye(len(masks))
-        return self._variance * (prior - cross @ self._precision @ cross.T)
+        posterior: Floats = self._variance * (prior - cross @ self._precision @ cross.T)
+        return posterior
 
     def _kernel(self, left: Masks | Floats, right: Masks | Floats) -> Floats:
         weighted = left * self._weights
-        return np.exp(2 * weighted @ right.T - weighted.sum(1)[:, None] - right @ self._weights)
+        distances: Floats = weighted.sum(1)[:, None] - 2 * weighted @ right.T + right @ self._weights
+        return np.exp(-distances)

@@ -55,7 +55,7 @@ def _butterflies(table: Floats, step: Floats) -> Floats:
 
 
 def _table(calls: Calls) -> Floats:
-    return calls.values[(calls.masks @ (1 << np.arange(calls.n))).argsort()]
+    return calls.values[np.lexsort(calls.masks.T)]
 
 
 def _orders(n: int) -> Indices:
