@@ -130,7 +130,26 @@ def test_rough_calls_are_dropped_where_their_error_would_show(monkeypatch):
     assert f.ask(some_masks(f), rough=True)[0] == pytest.approx(f.readout(direct(f, some_masks(f))), abs=1e-4)
 
 
-def test_avx2_alone_gets_neither_onednn_products_nor_bfloat16(monkeypatch):
+@pytest.mark.skipif(not shortcuts.has_onednn(), reason="needs oneDNN")
+def test_packed_weights_are_kept_between_explanations_until_they_change(monkeypatch):
+    monkeypatch.setattr(shortcuts, "onednn_multiplies_faster", lambda packed: True)
+    model, tokenizer = tiny.encoder()
+    classifier, layer = as_classifier(model, tokenizer), model.bert.encoder.layer[0].intermediate.dense
+
+    def packed():
+        f = Oracle(classifier, TEXT)
+        assert f.outputs(some_masks(f)) == pytest.approx(direct(f, some_masks(f)), abs=1e-4)
+        return classifier.runner._prepared[id(layer.weight), False][1]
+
+    first = packed()
+    layer.bias.data = layer.bias.data + 1
+    assert packed() is first
+    layer.weight.data.copy_(layer.weight.data.flip(1))
+    assert packed() is not first
+
+
+def test_avx2_alone_gets_no_bfloat16_and_no_onednn_products_of_unpacked_weights(monkeypatch):
+    monkeypatch.setattr(runner, "MOST_PACKED", 0)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
     classifier = as_classifier(*tiny.encoder())
     f = Oracle(classifier, TEXT)

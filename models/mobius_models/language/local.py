@@ -85,7 +85,7 @@ class LocalClassifier(PromptedClassifier, ModuleClassifier):
         """Cheaper linear layers, where the processor has them."""
         if self.runner.device.type != "cpu":
             return self.runner.precision(tf32=rounded)
-        plan = Plan(onednn=onednn_multiplies_faster())
+        plan = Plan(onednn=onednn_multiplies_faster(packed=False))
         pays = self._costly and (plan.onednn or rounded)
         return Shortcuts(plan, self._prepared, rounded) if pays else nullcontext()
 

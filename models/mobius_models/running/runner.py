@@ -27,6 +27,8 @@ WORTH_SHORTCUTS = 2e6
 """With fewer weights, the calls cost no more than the checks of a shortcut."""
 MOST_WIDENED = 1e9
 """Half-precision weights get a float32 copy up to this many."""
+MOST_PACKED = 2e8
+"""Weights are copied into oneDNN's layout up to this many."""
 HALF = (torch.bfloat16, torch.float16)
 
 
@@ -74,8 +76,8 @@ class Runner:
         return self._tunable and (self._widens or shortcuts.has_tf32(self.device))
 
     def refresh(self) -> None:
-        """Forget the copies of the weights, which the user may have changed since."""
-        self._prepared = {}
+        """Renew the copies of the weights, which the user may have changed since."""
+        self._prepared = shortcuts.still_valid(self._prepared, self.module)
         for name, tensor in self._half_tensors() if self._wide else ():
             self._wide[name].data.copy_(tensor)
 
@@ -109,10 +111,13 @@ class Runner:
         weights: dict[torch.Tensor, Any] = {
             weight: norm for weight, norm in survey.norms.items() if isinstance(weight, torch.nn.Parameter)
         }
+        packed = not is_costly(self.module, MOST_PACKED)
+        onednn = self.device.type == "cpu" and shortcuts.onednn_multiplies_faster(packed)
         kernels = Plan(
             norms=weights,
             before_attention=survey.linears_to_first_attention or 0,
-            onednn=self.device.type == "cpu" and shortcuts.onednn_multiplies_faster(),
+            onednn=onednn,
+            packed=onednn and packed,
         )
         plans = [kernels] if kernels != Plan() else []
         if (start := survey.linears_to_last_attention) is not None and holds(OtherTokensSpoilt(start)):

@@ -25,9 +25,13 @@ def has_onednn() -> bool:
     return bool(available) and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
-def onednn_multiplies_faster() -> bool:
-    """MKL, which torch multiplies with, uses AVX-512 on Intel's processors only. oneDNN uses it on all."""
-    return _has_avx512() and "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
+def onednn_multiplies_faster(packed: bool) -> bool:
+    """MKL, which torch multiplies with, is tuned for Intel's processors only.
+
+    On AMD's, oneDNN gains by using AVX-512, and by weights that are `packed` once and not at every product.
+    """
+    is_amd = "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
+    return is_amd and (has_onednn() if packed else _has_avx512())
 
 
 def has_bfloat16() -> bool:
@@ -54,10 +58,28 @@ class Plan:
     """The batch norms to fold into convolutions, by the convolution's weight."""
     onednn: bool = False
     """Whether oneDNN does the linear layers."""
+    packed: bool = False
+    """Whether it does them in float32 from a copy of the weights in its own layout."""
 
 
-Prepared = dict[tuple[int, bool], tuple[Tensor, Tensor, Tensor | None]]
-"""By a weight's id and whether it is rounded: the weight, its stand-in, and the bias of that."""
+Prepared = dict[tuple[int, bool], tuple[Tensor, Tensor, Tensor]]
+"""By a weight's id and whether it is rounded: the weight, its stand-in, and for a convolution the bias of
+that, or for a linear layer the weight's signature."""
+
+
+def still_valid(prepared: Prepared, module: torch.nn.Module) -> Prepared:
+    """The linear layers whose weights the user has not changed. Reading them costs far less than packing."""
+    own = set(map(id, module.parameters()))
+    return {
+        key: (weight, packed, signature)
+        for key, (weight, packed, signature) in prepared.items()
+        if key[0] in own and weight.ndim == 2 and torch.equal(_signature(weight), signature)
+    }
+
+
+def _signature(weight: Tensor) -> Tensor:
+    """A projection, since a change through `.data` leaves no other trace."""
+    return weight @ torch.arange(1, weight.shape[1] + 1, dtype=weight.dtype, device=weight.device).sin()
 
 
 class Shortcuts(TorchFunctionMode):
@@ -100,16 +122,18 @@ class Shortcuts(TorchFunctionMode):
 
     def _product(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         large = input.ndim > 2 and input.shape[:-1].numel() >= FEWEST_ROWS and type(weight) in _DENSE
-        if not (large and input.dtype == torch.float32 and (self._rounded or self._plan.onednn)):
+        lasting = isinstance(weight, torch.nn.Parameter)  # and not made for this pass
+        onednn = self._rounded or (self._plan.onednn and (lasting or not self._plan.packed))
+        if not (large and onednn and input.dtype == torch.float32):
             return functional.linear(input, weight, bias)
-        if self._rounded and weight.ndim == 2:
-            key = id(weight), True
+        if (self._rounded or self._plan.packed) and weight.ndim == 2:
+            key, dtype = (id(weight), self._rounded), torch.bfloat16 if self._rounded else torch.float32
             if (prepared := self._prepared.get(key)) is None:
-                packed = torch.ops.mkldnn._reorder_linear_weight(weight.bfloat16(), None)
-                prepared = weight, packed, None if bias is None else bias.bfloat16()
-                if isinstance(weight, torch.nn.Parameter):  # not one made for this pass
+                packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), None)
+                prepared = weight, packed, _signature(weight)
+                if lasting:
                     self._prepared[key] = prepared
-            input, (_, weight, bias) = input.bfloat16(), prepared
+            input, weight, bias = input.to(dtype), prepared[1], None if bias is None else bias.to(dtype)
         result: Tensor = torch.ops.mkldnn._linear_pointwise(input.contiguous(), weight, bias, "none", [], "")
         return result.float()
 
