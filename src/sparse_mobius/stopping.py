@@ -21,6 +21,8 @@ SETTLED, SLOW = 0.05, 0.12
 from the usual goal on, for further calls to pay too little."""
 FAIR_R2, GOOD_R2 = 0.75, 0.9
 """Predictions that hold still early on count as settled only if they are fair. Good ones may move slowly."""
+CALLS_A_FEATURE_IF_POOR = 0.5
+"""With fewer, a poor fit's predictions hardly move only because it has not begun to learn."""
 
 
 class Stopping:
@@ -31,6 +33,7 @@ class Stopping:
         self._budget = request.most_calls
         self.watches_picture = request.budget == "auto" and self._target is None
         self._usual = USUAL_GOAL + min(n // FEATURES_A_FURTHER_CALL, MOST_FURTHER_CALLS)
+        self._fewest_if_poor = CALLS_A_FEATURE_IF_POOR * n
         # With fewer calls than features, nothing has settled.
         self._auto_goals = [*(goal for goal in EARLY_GOALS[:-1] if goal >= n), EARLY_GOALS[-1], self._usual]
         self._picture: Floats | None = None
@@ -54,9 +57,10 @@ class Stopping:
         if self.watches_picture:
             before, self._picture = self._picture, picture
             change = np.inf if before is None else np.var(picture - before) / (score.variance or 1)
+            has_learned = score.r2 >= FAIR_R2 or self._goal >= self._fewest_if_poor
             if (change <= SETTLED and score.r2 >= FAIR_R2) or (change <= SLOW and sure >= GOOD_R2):
                 self.reason = "Stopped because more calls would hardly change the picture."
-            elif change <= SLOW and self._goal >= self._usual:
+            elif change <= SLOW and self._goal >= self._usual and has_learned:
                 self.reason = "Stopped because more calls would change the picture only slowly."
             elif self._goal == self._last:
                 self.reason = (

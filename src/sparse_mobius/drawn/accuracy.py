@@ -16,6 +16,8 @@ OPTIMISM = 1.25
 """The error on new masks exceeds that on the fitted calls by this share of it, for each term a call."""
 SEEN_WORTH = 40
 """The error on the fitted calls, so corrected, is as sure as that on this many held-out calls."""
+MOST_TERMS_A_CALL = 2
+"""Many more terms than this fit any calls, so the error on those says ever less."""
 MOST_CALLS = 2048
 REACH = 1.4
 """Half the width of a 90% interval, in standard errors. They count the whole misfit as noise, hence less
@@ -56,7 +58,8 @@ def _r2_and_variance(drawn: Drawn, unit: float, recovery: Recovery) -> tuple[flo
         return r2, 1.0
     error = np.mean((values - drawn(calls.masks_at(rows)) / unit) ** 2) / values.var()
     seen = 1 - min(error * (1 + OPTIMISM * len(drawn.terms) / recovery.fitted), 1)
-    share = SEEN_WORTH / (SEEN_WORTH + np.isfinite(recovery.errors).sum())
+    worth = SEEN_WORTH * min(MOST_TERMS_A_CALL * recovery.fitted / len(drawn.terms), 1) ** 2
+    share = worth / (worth + np.isfinite(recovery.errors).sum())
     blended = float(r2 + share * (seen - r2))
     # A recovery that cautions its reader may know of rare outputs that these calls do not show.
     return min(blended, recovery.r2) if recovery.message else blended, max(float(values.var()), 1.0)

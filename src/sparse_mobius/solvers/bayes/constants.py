@@ -7,8 +7,9 @@ MAX_FEATURES = 4096
 MAX_CALLS = 100_000
 CALLS_IN_POSTERIOR = 6144
 """Past this many, the process is conditioned on a random share, and the rest only enter the distillation."""
-CALLS_A_STEP = 1024
-"""A gradient step costs the cube of its calls, so past this many each takes a random share."""
+CALLS_A_STEP, PICTURE_CALLS_A_STEP = 1024, 384
+"""A gradient step costs the cube of its calls, so past this many each takes a random share. The drawn model
+needs fewer."""
 
 # Which masks are asked for
 FIRST_ROUND, FIRST_ROUND_A_FEATURE = (16, 128), 2
@@ -108,11 +109,12 @@ LARGEST_SCORE = 30.0
 MAX_ORDER = 6
 TERMS, TERMS_A_CALL, FEATURES_A_FURTHER_TERM = (600, 3000), 2, 15
 """The least and most interactions. Each call brings two, and one more for every 15 features."""
-PICTURE_TERMS, PICTURE_TERMS_A_FEATURE = 500, 2
+PICTURE_TERMS, PICTURE_TERMS_A_FEATURE = (500, 1200), 2
 """Enough for the drawn model, which is all that an automatic budget is spent for."""
 TERMS_AN_END = 12
 """Times the squared z-score of f(nothing). The R² lost in reaching it falls as one over the terms."""
-PAIRS_A_TERM, PICTURE_PAIRS_A_TERM, PAIRS = 10, 5, (2000, 28_000)
+PAIRS_A_TERM, PAIRS = 10, (2000, 28_000)
+PICTURE_PAIRS_A_TERM, PICTURE_PAIRS = 5, (2000, 12_000)
 """The free masks that are labelled, each with its complement. The drawn model needs fewer."""
 PASS_SHARES = (0.08, 0.2, 0.4, 0.6, 0.8, 1.0)
 """The share of the interactions that each pass has found by its end."""

@@ -46,18 +46,17 @@ def distil(
     # More calls, more telling ones and longer inputs leave more to find, and more time to find it in.
     a_call = (constants.TERMS_A_CALL + n / constants.FEATURES_A_FURTHER_TERM) * (2 if calls.units else 1)
     interactions = int(np.clip(len(calls) * a_call, *constants.TERMS))
-    pairs_a_term = constants.PAIRS_A_TERM
+    pairs_a_term, pairs = constants.PAIRS_A_TERM, constants.PAIRS
     if request.budget == "auto":
-        pairs_a_term = constants.PICTURE_PAIRS_A_TERM
-        interactions = min(interactions, constants.PICTURE_TERMS + constants.PICTURE_TERMS_A_FEATURE * n)
+        pairs_a_term, pairs = constants.PICTURE_PAIRS_A_TERM, constants.PICTURE_PAIRS
+        least, most = constants.PICTURE_TERMS
+        interactions = min(interactions, least + constants.PICTURE_TERMS_A_FEATURE * n, most)
     # An outlying whole input gets a term of its own. An outlying empty one takes many terms to reach.
     whole = (calls.values - clip_ends(calls).values) * calls.masks.all(1) * (not request.max_order)
     interactions = max(
         interactions, int(min(constants.TERMS_AN_END * _empty_score(calls), constants.TERMS[1]))
     )
-    free = _free_masks(
-        n, int(np.clip(pairs_a_term * (interactions + n), *constants.PAIRS)), request.weighting, rng
-    )
+    free = _free_masks(n, int(np.clip(pairs_a_term * (interactions + n), *pairs)), request.weighting, rng)
     pool = np.concatenate([end_masks(n)[1:], calls.masks, free])
     pool = pool == pool[:, :1]  # of a mask and its complement, the one that keeps the first feature
     pool = pool[distinct_rows(pool)]

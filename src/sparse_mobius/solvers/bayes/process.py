@@ -22,8 +22,15 @@ from sparse_mobius.solvers.bayes.tensors import as_floats, as_signs, as_tensor, 
 
 class Process:
     @own_modes()
-    def __init__(self, n: int, positions: Floats | None, device: str, rng: np.random.Generator) -> None:
-        self._rng, self.device = rng, device
+    def __init__(
+        self,
+        n: int,
+        positions: Floats | None,
+        device: str,
+        rng: np.random.Generator,
+        calls_a_step: int = constants.CALLS_A_STEP,
+    ) -> None:
+        self._rng, self.device, self._calls_a_step = rng, device, calls_a_step
         self._neighbours = Neighbours(n, positions, device)
         self._samplers: dict[bool, Sampler] = {}
         """Without pooled states, and with them. Each goes on from where it was left."""
@@ -82,7 +89,7 @@ class Process:
         For the covariance K that is (K⁻¹ - ααᵀ) / 2 with α = K⁻¹y, so autograd need not go through the
         factorisation. `others` are further outputs, each of its own scale, that count a little toward K.
         """
-        rows = self._some_rows(len(points), constants.CALLS_A_STEP)
+        rows = self._some_rows(len(points), self._calls_a_step)
         prior, (latents, mapping) = Covariance(self._neighbours, v), warper(v)
         points, latents, others = points[rows], latents[rows], others[rows]
         embedding = prior.kernel.embed(points)

@@ -31,7 +31,8 @@ class BayesSolver:
         _check_size(queries.n, most_calls or queries.budget)
         check_device(device)
         self._queries, self._request, self._rng = queries, request, rng
-        self._process = Process(queries.n, positions, device, rng)
+        calls_a_step = constants.PICTURE_CALLS_A_STEP if request.budget == "auto" else constants.CALLS_A_STEP
+        self._process = Process(queries.n, positions, device, rng, calls_a_step)
         self._most_calls, self._searched = most_calls or constants.MAX_CALLS, 0
         self._edge_share = constants.EDGE_SHARE * min(constants.FEW_FEATURES / queries.n, 1) ** 2
         self._edges = round(self._edge_share * len(queries))
