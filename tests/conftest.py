@@ -1,11 +1,14 @@
 """Fixtures for all the tests. torch and transformers load only when one of these is used."""
 
+import os
 import signal
 
 import pytest
 
 # A shell starts a background job with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Some tests load a model without the package, and a huge timeout overflows in httpcore2 2.19.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "300"
 
 
 @pytest.fixture(scope="session")

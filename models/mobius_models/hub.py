@@ -8,11 +8,14 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub.constants import HF_HUB_CACHE
+from huggingface_hub import constants
 from safetensors import safe_open
 from transformers.utils import find_adapter_config_file
 
 from mobius_models.classifier import Options
+
+# A timeout of over 24 days, which some set to mean none, overflows in httpcore2 2.19 when it connects.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 2_000_000)
 
 
 def load_config(name: str, options: Options) -> Any:
@@ -85,7 +88,7 @@ def own_preprocessor(model: Any, options: Options) -> Any:
     name, images = model.name_or_path, model.main_input_name == "pixel_values"
     root, pattern = Path(name), "config.json"
     if not root.is_dir():
-        root, pattern = Path(HF_HUB_CACHE, "models--" + name.replace("/", "--"), "snapshots"), "*/config.json"
+        root, pattern = Path(constants.HF_HUB_CACHE, "models--" + name.replace("/", "--"), "snapshots"), "*/config.json"
     folders = sorted(path.parent for depth in range(3) for path in root.glob("*/" * depth + pattern))
     homes = [folder for folder in folders if _holds(folder, model)] if len(folders) > 1 else folders
     if not homes or root in homes:
