@@ -71,8 +71,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="for success and run time")
     parser.add_argument("--noise-seeds", type=int, default=1)
-    parser.add_argument("--out", type=Path, default=Path("docs/images"))
+    parser.add_argument("--out", type=Path, default=Path("out"))
     args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
     if args.seeds:
         cases = [Case(int(n), TERMS, hints={"sparsity": TERMS}) for n in SIZES]
         runs = [[run(case, seed) for seed in range(args.seeds)] for case in cases]
