@@ -88,7 +88,10 @@ def own_preprocessor(model: Any, options: Options) -> Any:
     name, images = model.name_or_path, model.main_input_name == "pixel_values"
     root, pattern = Path(name), "config.json"
     if not root.is_dir():
-        root, pattern = Path(constants.HF_HUB_CACHE, "models--" + name.replace("/", "--"), "snapshots"), "*/config.json"
+        root, pattern = (
+            Path(constants.HF_HUB_CACHE, "models--" + name.replace("/", "--"), "snapshots"),
+            "*/config.json",
+        )
     folders = sorted(path.parent for depth in range(3) for path in root.glob("*/" * depth + pattern))
     homes = [folder for folder in folders if _holds(folder, model)] if len(folders) > 1 else folders
     if not homes or root in homes:

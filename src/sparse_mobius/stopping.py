@@ -16,9 +16,9 @@ USUAL_GOAL, FEATURES_A_FURTHER_CALL, MOST_FURTHER_CALLS = 130, 4, 60
 """Where it looks next, which is where most classifiers stop. A longer input gets a few more calls."""
 TARGET_GOAL = 127
 GROWTH = 1.5
-SETTLED, SLOW = 0.05, 0.12
+SETTLED, SETTLED_IF_GOOD, SLOW = 0.05, 0.12, 0.2
 """Shares of f's variance by which a round may change the predictions: for the picture to have settled, and,
-from the usual goal on, for further calls to pay too little."""
+from the usual goal on, for further calls to pay too little. Most of a change is the fit's own noise."""
 FAIR_R2, GOOD_R2 = 0.75, 0.9
 """Predictions that hold still early on count as settled only if they are fair. Good ones may move slowly."""
 CALLS_A_FEATURE_IF_POOR = 0.5
@@ -58,7 +58,7 @@ class Stopping:
             before, self._picture = self._picture, picture
             change = np.inf if before is None else np.var(picture - before) / (score.variance or 1)
             has_learned = score.r2 >= FAIR_R2 or self._goal >= self._fewest_if_poor
-            if (change <= SETTLED and score.r2 >= FAIR_R2) or (change <= SLOW and sure >= GOOD_R2):
+            if (change <= SETTLED and score.r2 >= FAIR_R2) or (change <= SETTLED_IF_GOOD and sure >= GOOD_R2):
                 self.reason = "Stopped because more calls would hardly change the picture."
             elif change <= SLOW and self._goal >= self._usual and has_learned:
                 self.reason = "Stopped because more calls would change the picture only slowly."
