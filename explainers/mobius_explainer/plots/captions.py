@@ -50,7 +50,8 @@ def heading(sheet: Sheet, shown: Breakdown, *, tinted: bool = False) -> float:
 
 def sum_line(sheet: Sheet, shown: Breakdown) -> None:
     """For plots that have no rows for the base value and the prediction."""
-    steps = ", ".join(f"{row.name} {shown.number(row.value)}" for row in [shown.rows[0], *shown.sums])
+    rows = [shown.rows[0], *(row for row in shown.sums if float(shown.number(row.value)))]
+    steps = ", ".join(f"{row.name} {shown.number(row.value)}" for row in rows)
     line = f"Prediction {shown.number(shown.prediction)} = {steps}"
     sheet.paragraph(sheet.height + 10, typeset(line), sheet.room, BODY - 1)
 
