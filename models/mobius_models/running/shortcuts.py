@@ -147,7 +147,9 @@ class Shortcuts(TorchFunctionMode):
             statistics = (norm[name] for name in ("mean", "variance", "eps", "weight", "bias"))
             folded, shift = (each.to(dtype) for each in fuse_conv_bn_weights(weight, bias, *statistics))
             if onednn:
-                folded = torch.ops.mkldnn._reorder_convolution_weight(folded, padding, stride, *rest)
+                # Without the input's size, the layout can be one that each pass has to convert again.
+                size = list(input.shape)
+                folded = torch.ops.mkldnn._reorder_convolution_weight(folded, padding, stride, *rest, size)
             self._prepared[key] = weight, folded, shift
         _, weight, bias = self._prepared[key]
         if not onednn:
