@@ -97,7 +97,7 @@ def test_the_tokenizer_of_a_models_own_revision(tmp_path, monkeypatch):
     model = tiny.encoder(seed=1)[0]
     tiny.saved(snapshots / ("b" * 40), model, reordered_tokenizer())
     model.name_or_path = "someone/model"
-    monkeypatch.setattr(hub, "HF_HUB_CACHE", tmp_path)
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", tmp_path)
     monkeypatch.setattr(hub, "load_preprocessor", lambda name, *_, **place: (name, place))
     assert hub.own_preprocessor(model, Options()) == (
         "someone/model",
